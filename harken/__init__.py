@@ -1,0 +1,37 @@
+"""Real-time sound event detection."""
+
+import os
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from harken.api import detect
+    from harken.engines.errors import HarkenError
+    from harken.realtime.detector import Detector
+    from harken.realtime.messages import Offset, Onset
+
+# ONNX Runtime's official builds report their use over the network unless this is set before
+# they load. harken sends nothing anywhere by default.
+os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
+
+__version__ = "0.1.0"
+__all__ = ["Detector", "HarkenError", "Offset", "Onset", "detect"]
+
+# Imported on first use: `--help` and a microphone's capture process need none of them.
+_HOMES = {
+    "Detector": "harken.realtime.detector",
+    "HarkenError": "harken.engines.errors",
+    "Offset": "harken.realtime.messages",
+    "Onset": "harken.realtime.messages",
+    "detect": "harken.api",
+}
+
+
+def __getattr__(name: str) -> object:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'harken' has no attribute {name!r}")
+    return getattr(import_module(_HOMES[name]), name)
+
+
+def __dir__() -> list[str]:
+    return [*globals(), *_HOMES]
