@@ -1,0 +1,3 @@
+"""The model file and the engines that run it."""
+
+ENGINES = ("auto", "onnxruntime", "tensorrt", "tensorrt-fp16")

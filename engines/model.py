@@ -1,0 +1,96 @@
+"""Reading a model file: one ONNX graph whose metadata says how to use it."""
+
+import zlib
+from os import PathLike
+from pathlib import Path
+
+import msgspec
+import onnxruntime
+
+from harken.engines.errors import HarkenError
+from harken.engines.settings import FORMAT_VERSION, ModelInfo
+
+DEFAULT_MODEL = Path(__file__).parent / "models" / "household.onnx"
+INFO_KEY = "harken"
+# The CRC-32 of the whole file, taken while this entry holds `NO_CHECKSUM`.
+CHECKSUM_KEY, NO_CHECKSUM = "harken.checksum", b"crc32:--------"
+BACKGROUND_KEY = "harken.background"
+# The graph's tensors. The state named NAME comes out as NEXT + NAME.
+LFBE, CAM, EMBEDDING, NEXT = "lfbe", "cam", "embedding", "next_"
+HEAD_WEIGHT, HEAD_BIAS = "head_weight", "head_bias"
+
+ModelPath = str | PathLike[str] | None
+
+
+def checksum(content: bytes) -> bytes:
+    return b"crc32:%08x" % zlib.crc32(content)
+
+
+class _Version(msgspec.Struct):
+    format_version: int
+
+
+class Model:
+    """A checked model file and its ONNX Runtime session, which any number of engines share."""
+
+    def __init__(self, path: ModelPath = None, threads: int = 1) -> None:
+        if threads < 1:
+            raise HarkenError(f"expected at least one thread, not {threads}")
+        self.path = DEFAULT_MODEL if path is None else Path(path)
+        try:
+            self.content = self.path.read_bytes()
+        except OSError as error:
+            raise HarkenError(f"{self.path}: cannot read the model: {error.strerror}") from error
+        try:
+            self.session = onnxruntime.InferenceSession(
+                self.content, _options(threads), ["CPUExecutionProvider"]
+            )
+        except Exception as error:  # ONNX Runtime's errors share no narrower base
+            raise HarkenError(f"{self.path}: damaged, or not an ONNX model") from error
+        self.metadata: dict[str, str] = self.session.get_modelmeta().custom_metadata_map
+        self.info = self._read_info()
+        inputs = {tensor.name: tensor.shape for tensor in self.session.get_inputs()}
+        outputs = {tensor.name: tensor.shape for tensor in self.session.get_outputs()}
+        self.state_shapes: dict[str, tuple[int, ...]] = {
+            name: tuple(shape[1:]) for name, shape in inputs.items() if name != LFBE
+        }
+        if (
+            inputs.get(LFBE, [])[2:] != [self.info.features.bands]
+            or outputs.get(CAM, [])[2:] != [self.info.cam_width]
+            or any(NEXT + name not in outputs for name in self.state_shapes)
+        ):
+            raise HarkenError(f"{self.path}: damaged: its graph does not match its metadata")
+        self._check_sum()
+
+    def _check_sum(self) -> None:
+        """A changed weight would still load, and quietly give wrong results."""
+        stated = self.metadata.get(CHECKSUM_KEY, "missing").encode()
+        if stated != checksum(self.content.replace(stated, NO_CHECKSUM)):
+            raise HarkenError(
+                f"{self.path}: damaged, or edited by another program: its checksum is wrong"
+            )
+
+    def _read_info(self) -> ModelInfo:
+        if INFO_KEY not in self.metadata:
+            raise HarkenError(f"{self.path}: an ONNX file, but not one from `harken export`")
+        try:
+            version = msgspec.json.decode(self.metadata[INFO_KEY], type=_Version).format_version
+            if version > FORMAT_VERSION:
+                raise HarkenError(
+                    f"{self.path}: format version {version}, but this harken reads up to "
+                    f"{FORMAT_VERSION}; upgrade harken"
+                )
+            return msgspec.json.decode(self.metadata[INFO_KEY], type=ModelInfo)
+        except msgspec.DecodeError as error:
+            raise HarkenError(f"{self.path}: damaged metadata: {error}") from error
+
+
+def _options(threads: int) -> onnxruntime.SessionOptions:
+    onnxruntime.disable_telemetry_events()  # in case it was loaded before harken
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads = threads
+    options.inter_op_num_threads = 1
+    options.log_severity_level = 4
+    options.add_session_config_entry("session.intra_op.allow_spinning", "0")
+    options.add_session_config_entry("session.inter_op.allow_spinning", "0")
+    return options

@@ -1,0 +1,32 @@
+"""Choosing an engine by name."""
+
+import logging
+from importlib.util import find_spec
+
+from harken.engines import ENGINES
+from harken.engines.errors import HarkenError
+from harken.engines.model import Model
+from harken.engines.onnx_runtime import OnnxRuntimeEngine
+from harken.engines.protocol import Engine
+
+log = logging.getLogger("harken")
+
+
+def open_engine(model: Model, name: str = "auto", streams: int = 1) -> Engine:
+    """`auto` is TensorRT where it works. A plan that gives wrong results is always an error."""
+    if name not in ENGINES:
+        raise HarkenError(f"unknown engine {name!r}; expected one of {', '.join(ENGINES)}")
+    if name == "onnxruntime" or (name == "auto" and find_spec("pycuda") is None):
+        return OnnxRuntimeEngine(model, streams)
+    from harken.engines.comparison import MismatchError
+    from harken.engines.tensorrt.plans import open_tensorrt
+
+    try:
+        engine = open_tensorrt(model, name == "tensorrt-fp16", streams)
+    except HarkenError as error:
+        if name != "auto" or isinstance(error, MismatchError):
+            raise
+        log.warning("running on onnxruntime, because %s", error)
+        return OnnxRuntimeEngine(model, streams)
+    log.info("running on %s", engine.name)
+    return engine

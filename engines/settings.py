@@ -1,0 +1,88 @@
+"""What a model file says about itself: labels, features, timing and decoder settings."""
+
+from typing import Annotated, Any, Literal
+
+import msgspec
+from msgspec import Meta
+
+FORMAT_VERSION = 1
+
+Positive = Annotated[int, Meta(gt=0)]
+Probability = Annotated[float, Meta(gt=0, lt=1)]
+Seconds = Annotated[float, Meta(ge=0, le=60)]
+
+
+class Settings(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
+    """A record that refuses unknown keys, so that a mistyped one is named."""
+
+
+class FeatureSettings(Settings, frozen=True, kw_only=True):
+    """Log mel energies of Hann-windowed frames, on the HTK scale with triangles of height 1.
+
+    The FFT is as long as the frame. A DC offset then reaches only its first two bins,
+    which lie under `low_hz`.
+    """
+
+    sample_rate: Positive = 16000
+    frame_samples: Positive = 400
+    hop_samples: Positive = 160
+    bands: Positive = 64
+    low_hz: float = 50.0
+    high_hz: float = 7600.0
+    floor: Annotated[float, Meta(gt=0)] = 1e-8
+
+
+class ClassSettings(Settings, frozen=True, kw_only=True):
+    """A class is present while the CAM's mean over `window_columns` passes `utterance_threshold`.
+
+    Its columns are those whose median over `median_columns` passes `frame_threshold`.
+    """
+
+    label: Annotated[str, Meta(min_length=1)]
+    utterance_threshold: Probability = 0.75
+    frame_threshold: Probability = 0.2
+    window_columns: Annotated[int, Meta(gt=0, le=1000)] = 2
+    median_columns: Annotated[int, Meta(gt=0, le=1000)] = 1
+
+
+class DecoderSettings(Settings, frozen=True, kw_only=True):
+    frame_pooling: Literal["mean", "max"] = "mean"  # over frequency, for the frame threshold
+    pause_s: Seconds = 1.0  # a shorter pause does not end an event
+    lookback_s: Seconds = 3.0  # how far an onset may be dated back
+    edge_s: Seconds = 0.8  # how far before its first column an onset may move to an energy edge
+
+
+class ModelInfo(Settings, frozen=True, kw_only=True):
+    """A CAM column spans `stride_frames` frames and describes the audio of `delay_s` earlier."""
+
+    format_version: int
+    classes: Annotated[tuple[ClassSettings, ...], Meta(min_length=1)]
+    features: FeatureSettings
+    stride_frames: Positive
+    step_frames: Positive
+    delay_s: Seconds
+    decoder: DecoderSettings
+    provenance: dict[str, Any]
+
+    def __post_init__(self) -> None:
+        if self.step_frames % self.stride_frames:
+            raise ValueError("a step must be a whole number of columns")
+        if len(set(self.labels)) != len(self.classes):
+            raise ValueError("a label is there twice")
+
+    @property
+    def labels(self) -> list[str]:
+        return [settings.label for settings in self.classes]
+
+    @property
+    def step_samples(self) -> int:
+        return self.step_frames * self.features.hop_samples
+
+    @property
+    def column_samples(self) -> int:
+        return self.stride_frames * self.features.hop_samples
+
+    @property
+    def cam_width(self) -> int:
+        """Each class's mean over frequency, then each maximum if the decoder uses it."""
+        return len(self.classes) * (2 if self.decoder.frame_pooling == "max" else 1)
