@@ -1,0 +1,1 @@
+"""The streaming path, from a source of audio to messages."""

@@ -1,0 +1,74 @@
+"""The configuration of `harken listen`: one TOML file, which flags override."""
+
+import os
+import re
+import tomllib
+from pathlib import Path
+from typing import Annotated, Any
+
+import msgspec
+from msgspec import Meta
+
+from harken.engines.errors import HarkenError
+from harken.engines.settings import Positive, Settings
+
+DEFAULT_ENDPOINT = "tcp://127.0.0.1:5570"
+
+
+class SourceConfig(Settings, frozen=True, kw_only=True):
+    source: str
+    only: list[str] | None = None
+    sensitivity: float | dict[str, float] | None = None
+
+
+class MqttConfig(Settings, frozen=True, kw_only=True):
+    url: str
+    username: str | None = None
+    password: str | None = None
+    ca_file: Path | None = None
+    node: str | None = None
+    discovery_prefix: str = "homeassistant"
+
+
+class Config(Settings, frozen=True, kw_only=True):
+    model: Path | None = None
+    engine: str = "auto"
+    threads: Positive = 1
+    only: list[str] | None = None
+    sensitivity: float | dict[str, float] = 0.0
+    publish: str = DEFAULT_ENDPOINT
+    keys: Path | None = None
+    history: bool = True
+    history_file: Path | None = None
+    history_days: Annotated[int, Meta(gt=0, le=36500)] | None = None
+    clips: Path | None = None
+    clips_mb: Annotated[float, Meta(gt=0)] = 500.0
+    mqtt: MqttConfig | None = None
+    sources: dict[str, SourceConfig] = {}
+
+
+def read_config(path: Path) -> Config:
+    """`${NAME}` in any text is that environment variable. Paths start at the file's folder."""
+
+    def locate(_: type, text: object) -> Path:
+        if not isinstance(text, str):
+            raise TypeError("Expected a path")
+        return path.parent / Path(text).expanduser()
+
+    try:
+        table = _expand(tomllib.loads(path.read_text("utf-8-sig")))
+        return msgspec.convert(table, Config, dec_hook=locate)
+    except (UnicodeError, tomllib.TOMLDecodeError, msgspec.ValidationError) as error:
+        raise HarkenError(f"{path}: {error}") from error
+    except KeyError as error:
+        raise HarkenError(f"{path}: the environment variable {error.args[0]} is not set") from error
+
+
+def _expand(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {key: _expand(item) for key, item in value.items()}
+    if isinstance(value, list):
+        return [_expand(item) for item in value]
+    if isinstance(value, str):
+        return re.sub(r"\$\{(\w+)\}", lambda match: os.environ[match[1]], value)
+    return value

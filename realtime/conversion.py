@@ -1,0 +1,81 @@
+"""From a source's own sample format, channels and rate to the model's mono float stream."""
+
+import numpy as np
+from numpy.typing import NDArray
+
+from harken.engines.errors import HarkenError
+from harken.engines.protocol import Floats
+
+Samples = NDArray[np.floating] | NDArray[np.int16]
+
+MIN_RATE, MAX_RATE = 4000, 384_000
+MAX_CHANNELS = 64
+# Far above any real recording, and far below where energies would overflow float32.
+MAX_AMPLITUDE = 1e4
+_FLOAT32 = np.dtype(np.float32)
+
+
+class Converter:
+    """Converts one stream, block by block. Output never holds NaN or infinity."""
+
+    def __init__(self, from_rate: int, to_rate: int) -> None:
+        if not MIN_RATE <= from_rate <= MAX_RATE:
+            raise HarkenError(
+                f"expected a sample rate from {MIN_RATE} to {MAX_RATE} Hz, not {from_rate}"
+            )
+        self._resampler = None
+        self._channel_products: Floats | float = 0.0
+        self._from_rate = from_rate
+        if from_rate != to_rate:
+            import soxr
+
+            self._resampler = soxr.ResampleStream(from_rate, to_rate, 1, quality="MQ")
+
+    def __call__(self, samples: Samples) -> Floats:
+        """(n,) or (n, channels), float in [-1, 1] or int16, to (m,) float32."""
+        audio: Floats = samples if samples.dtype is _FLOAT32 else _to_float(samples)  # type: ignore[assignment]
+        # One dot product finds NaN, infinity and absurd values alike.
+        flat = audio if audio.ndim == 1 else audio.ravel("K")
+        if not np.vdot(flat, flat) < MAX_AMPLITUDE**2:
+            audio = np.where(np.abs(audio) < MAX_AMPLITUDE, audio, np.float32(0))
+        if audio.ndim != 1:
+            audio = self._downmix(audio)
+        if self._resampler is not None:
+            audio = self._resampler.resample_chunk(np.ascontiguousarray(audio))
+        return audio
+
+    def flush(self) -> Floats:
+        """What the resampler still holds at the end of the stream."""
+        rest: Floats = np.zeros(0, np.float32)
+        if self._resampler is not None:
+            rest = self._resampler.resample_chunk(rest, last=True)
+            self._resampler.clear()
+        return rest
+
+    def _downmix(self, audio: Floats) -> Floats:
+        """The mean of the channels, with one that is wired in opposite phase turned round."""
+        if audio.ndim != 2 or not 1 <= audio.shape[1] <= MAX_CHANNELS:
+            raise HarkenError(
+                f"expected samples of shape (n,) or (n, channels) with at most {MAX_CHANNELS} "
+                f"channels, not {audio.shape}"
+            )
+        channels = audio.shape[1]
+        if channels == 1:
+            return audio[:, 0]
+        memory = 0.5 ** (len(audio) / self._from_rate)
+        if np.shape(self._channel_products) != (channels, channels):
+            memory, self._channel_products = 0.0, 0.0
+        self._channel_products = products = memory * self._channel_products + audio.T @ audio
+        power = products.diagonal()
+        loudest = power.argmax()
+        opposed = products[loudest] < -0.9 * np.sqrt(power) * np.sqrt(power[loudest])
+        return audio @ np.where(opposed, np.float32(-1 / channels), np.float32(1 / channels))
+
+
+def _to_float(samples: Samples) -> Floats:
+    if samples.dtype.kind == "f":
+        with np.errstate(over="ignore"):
+            return samples.astype(np.float32)
+    if samples.dtype.kind == "i" and samples.dtype.itemsize == 2:
+        return np.asarray(np.multiply(samples, 1 / 32768, dtype=np.float32))
+    raise HarkenError(f"expected float samples in [-1, 1] or int16, not {samples.dtype}")

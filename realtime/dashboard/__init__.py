@@ -1,0 +1,1 @@
+"""The Textual dashboard: a ZeroMQ subscriber, with a view of the history."""

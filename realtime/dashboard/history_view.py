@@ -1,0 +1,47 @@
+"""The latest events in this machine's history."""
+
+from datetime import datetime
+from pathlib import Path
+
+from rich.text import Text
+from textual import work
+from textual.widgets import DataTable
+
+from harken.engines.errors import HarkenError
+from harken.realtime.dashboard.board import Board
+from harken.realtime.history import query
+from harken.realtime.text import for_terminal
+
+READ, SHOWN = 20_000, 300
+
+
+class HistoryView(DataTable[Text]):
+    def __init__(self, board: Board, file: Path | None) -> None:
+        super().__init__(cursor_type="row", zebra_stripes=True)
+        self._board, self._file = board, file
+
+    @work(thread=True, exclusive=True)
+    def load(self) -> None:
+        """On a thread, because a locked database makes it wait."""
+        columns, rows = ["time", "sound", "length", "score", "source"], []
+        try:
+            if self._file is None:
+                raise HarkenError("this listener keeps no history")
+            past = [
+                e
+                for e in query.events(self._file, query.Filter(), READ)
+                if self._board.passes(e.label)
+            ]
+            for event in reversed(past[-SHOWN:]):
+                length = f"{event.duration_s:.1f} s" + (
+                    "" if event.state == "closed" else f", {event.state}"
+                )
+                moment = datetime.fromtimestamp(event.time_ms / 1000).isoformat(" ", "seconds")
+                rows.append([moment, event.label, length, f"{event.score:.2f}", event.source])
+        except (HarkenError, OSError) as error:
+            columns, rows = ["history"], [[str(error)]]
+        self.app.call_from_thread(self._show, columns, rows)
+
+    def _show(self, columns: list[str], rows: list[list[str]]) -> None:
+        self.clear(columns=True).add_columns(*columns)
+        self.add_rows([Text(for_terminal(cell)) for cell in row] for row in rows)

@@ -1,0 +1,76 @@
+"""`harken.Detector`: push samples, get onsets and offsets."""
+
+from collections.abc import Collection
+
+import numpy as np
+
+from harken.engines.model import Model, ModelPath
+from harken.engines.selection import open_engine
+from harken.realtime.conversion import Converter, Samples
+from harken.realtime.messages import Event
+from harken.realtime.selection import Selection, Sensitivity
+from harken.realtime.stream import Stream
+
+# A long push is converted in pieces of this many samples, so that it needs no long copy.
+PIECE_SAMPLES = 1 << 18
+
+
+class Detector:
+    """Finds sound events in one stream of audio. Use it from one thread at a time.
+
+    `model` is a model file (the shipped one by default). `only` limits the classes.
+    `sensitivity`, from -5 to 5, is one number or one per label; higher catches more.
+    `source` names the stream in its messages.
+    """
+
+    def __init__(
+        self,
+        model: ModelPath = None,
+        engine: str = "auto",
+        sample_rate: int = 16000,
+        threads: int = 1,
+        *,
+        only: Collection[str] | None = None,
+        sensitivity: Sensitivity = 0.0,
+        source: str = "stream",
+    ) -> None:
+        loaded = Model(model, threads)
+        self.info = loaded.info
+        self._selection = Selection(self.info.labels, only, sensitivity)
+        self._engine = open_engine(loaded, engine)
+        self.restart(source, sample_rate)
+
+    @property
+    def labels(self) -> list[str]:
+        """The classes that it reports."""
+        return [label for label in self.info.labels if label in self._selection.enabled]
+
+    @property
+    def engine(self) -> str:
+        """The name of the engine that runs."""
+        return self._engine.name
+
+    def push(self, samples: Samples) -> list[Event]:
+        """Take any number of samples, (n,) or (n, channels), float in [-1, 1] or int16."""
+        samples = np.asarray(samples)  # type: ignore[assignment]
+        if samples.ndim and len(samples) > PIECE_SAMPLES:
+            starts = range(0, len(samples), PIECE_SAMPLES)
+            return [event for at in starts for event in self.push(samples[at : at + PIECE_SAMPLES])]
+        events = []
+        for block in self._stream.cut(self._convert(samples)):
+            events += self._stream.advance(block, self._engine)
+        return events
+
+    def flush(self) -> list[Event]:
+        """End the audio and close the open events. Later samples go on from this position."""
+        stream, engine = self._stream, self._engine
+        blocks = stream.cut(self._convert.flush())
+        return [e for block in blocks for e in stream.advance(block, engine)] + stream.finish(
+            engine
+        )
+
+    def restart(self, source: str, sample_rate: int) -> None:
+        """Forget the stream so far and begin another at position 0, without loading anything."""
+        self._convert = Converter(sample_rate, self.info.features.sample_rate)
+        self._stream = Stream(source, self.info, self._selection)
+        self._engine.reset(0)

@@ -1,0 +1,1 @@
+"""The record of past events, in SQLite."""

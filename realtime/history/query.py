@@ -1,0 +1,109 @@
+"""Reading the history."""
+
+import re
+import sqlite3
+from collections.abc import Iterator, Sequence
+from contextlib import closing
+from datetime import date, datetime, time, timedelta
+from functools import cache
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from harken.engines.errors import HarkenError
+from harken.realtime.history.database import connect, is_held, run_lock
+from harken.realtime.text import label_key
+
+PERIODS = {"hour": "%Y-%m-%d %H:00", "day": "%Y-%m-%d"}
+UNITS = {"s": "seconds", "m": "minutes", "h": "hours", "d": "days", "w": "weeks"}
+WAIT_S = 5.0
+
+
+class Filter(NamedTuple):
+    labels: Sequence[str] = ()
+    sources: Sequence[str] = ()
+    since: datetime | None = None
+    until: datetime | None = None
+
+
+class Past(NamedTuple):
+    """`state` is closed, open, or interrupted: its listener died before the sound ended."""
+
+    time_ms: int
+    source: str
+    label: str
+    score: float
+    duration_s: float
+    state: str
+    id: str
+
+
+class Summary(NamedTuple):
+    period: str
+    source: str
+    label: str
+    events: int
+    duration_s: float
+
+
+def parse_time(text: str) -> datetime:
+    """An ISO date or time (local, unless it has a zone), today, yesterday, or an age like 2h."""
+    word = text.strip().lower()
+    try:
+        if word in ("today", "yesterday"):
+            return datetime.combine(
+                date.today() - timedelta(days=word == "yesterday"), time()
+            ).astimezone()
+        if age := re.fullmatch(r"(\d+(?:\.\d+)?) ?([smhdw])", word):
+            return datetime.now().astimezone() - timedelta(**{UNITS[age[2]]: float(age[1])})
+        return datetime.fromisoformat(word.upper().replace("/", "-")).astimezone()
+    except (ValueError, OverflowError):
+        raise HarkenError(
+            f"expected a time such as 2027-01-31, '2027-01-31 18:30', today, yesterday or 2h, "
+            f"not {text!r}"
+        ) from None
+
+
+def events(file: Path, wanted: Filter, latest: int | None = None) -> Iterator[Past]:
+    """In order of time: all that match, or the `latest` so many."""
+    where, values = _where(wanted)
+    sql = f"""SELECT time_ms, source, label, score, duration_s,
+        CASE WHEN open_in_run IS NULL THEN 'closed' WHEN is_running(open_in_run) THEN 'open'
+        ELSE 'interrupted' END, id FROM events WHERE {where}"""
+    if latest is not None:
+        sql, values = f"SELECT * FROM ({sql} ORDER BY time_ms DESC LIMIT ?)", [*values, latest]
+    return map(Past._make, _select(file, f"{sql} ORDER BY time_ms", values))
+
+
+def summary(file: Path, wanted: Filter, period: str) -> Iterator[Summary]:
+    """Counts for each local hour or day."""
+    where, values = _where(wanted)
+    sql = f"""SELECT strftime(?, time_ms / 1000, 'unixepoch', 'localtime'), source, label, count(*),
+        round(sum(duration_s), 2) FROM events WHERE {where} GROUP BY 1, 2, 3 ORDER BY 1, 2, 3"""
+    return map(Summary._make, _select(file, sql, [PERIODS[period], *values]))
+
+
+def _where(wanted: Filter) -> tuple[str, list[Any]]:
+    terms, values = ["1"], list[Any]()
+    for term, moment in (("time_ms >= ?", wanted.since), ("time_ms < ?", wanted.until)):
+        if moment:
+            terms.append(term)
+            values.append(round(moment.timestamp() * 1000))
+    for column, names in (("label", wanted.labels), ("source", wanted.sources)):
+        if names:
+            terms.append(f"name_key({column}) IN ({', '.join('?' * len(names))})")
+            values += map(label_key, names)
+    return " AND ".join(terms), values
+
+
+def _select(file: Path, sql: str, values: list[Any]) -> Iterator[tuple[Any, ...]]:
+    if not file.exists():
+        raise HarkenError(f"{file}: no history yet; `harken listen` keeps one")
+    try:
+        with closing(connect(file, WAIT_S)) as connection:
+            connection.create_function(
+                "is_running", 1, cache(lambda run: is_held(run_lock(file, run)))
+            )
+            connection.create_function("name_key", 1, cache(label_key))
+            yield from connection.execute(sql, values)
+    except sqlite3.Error as error:
+        raise HarkenError(f"{file}: cannot read the history: {error}") from error

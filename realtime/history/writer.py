@@ -1,0 +1,142 @@
+"""The output that keeps the history, from a thread of its own."""
+
+import glob
+import logging
+import sqlite3
+import threading
+import time
+from contextlib import suppress
+from datetime import datetime
+from pathlib import Path
+
+from harken.engines.errors import HarkenError
+from harken.realtime.history.database import connect, hold, is_held, run_lock
+from harken.realtime.messages import Event, Offset, Status
+from harken.realtime.outputs.base import Output
+from harken.realtime.private_files import create_private
+from harken.realtime.stream import new_id
+
+log = logging.getLogger("harken")
+
+MAX_PENDING = 100_000
+RETRY_S = 0.5
+PRUNE_S = 3600
+CLOSE_TIMEOUT_S = 3.0
+
+Row = tuple[int, str, str, str, float, float, str | None]
+
+
+class History(Output):
+    """`days` changes the retention. It is kept in the file, so no other listener shortens it."""
+
+    def __init__(self, file: Path, days: int | None = None) -> None:
+        self._file, self._days, self._run = file, days, new_id()
+        self._pending: dict[str, Row] = {}
+        self._lock, self._wake = threading.Lock(), threading.Event()
+        self._connection: sqlite3.Connection | None = None
+        self._alive: sqlite3.Connection | None = None
+        self._prune_at, self._closing, self._failing = 0.0, False, False
+        with suppress(sqlite3.OperationalError, OSError):  # the thread reports it, and retries
+            self._connection = connect(file, RETRY_S)
+        self._thread = threading.Thread(
+            target=self._write_until_closed, name="history", daemon=True
+        )
+        self._thread.start()
+
+    def send(self, message: Event | Status) -> None:
+        if isinstance(message, Status):
+            # How long an open event has lasted is all that a crash would leave of it.
+            for onset in message.open:
+                self._queue(onset, message.position_s)
+        else:
+            self._queue(
+                message, message.offset_s if isinstance(message, Offset) else message.decided_s
+            )
+
+    def close(self) -> None:
+        self._closing = True
+        self._wake.set()
+        self._thread.join(CLOSE_TIMEOUT_S)
+        if self._pending:
+            log.error("%s: %d events could not be written", self._file, len(self._pending))
+
+    def _queue(self, event: Event, until_s: float) -> None:
+        assert event.time is not None
+        time_ms = round(datetime.fromisoformat(event.time).timestamp() * 1000)
+        run = None if isinstance(event, Offset) else self._run
+        duration_s = round(until_s - event.onset_s, 3)
+        with self._lock:
+            if len(self._pending) < MAX_PENDING or event.id in self._pending:
+                self._pending[event.id] = (
+                    time_ms,
+                    event.id,
+                    event.source,
+                    event.label,
+                    event.score,
+                    duration_s,
+                    run,
+                )
+        self._wake.set()
+
+    def _write_until_closed(self) -> None:
+        closing = False
+        while not closing:
+            self._wake.clear()
+            closing = self._closing
+            try:
+                self._write()
+            except (sqlite3.Error, OSError, HarkenError) as error:
+                if not self._failing:
+                    log.warning(
+                        "%s: cannot write (%s); events are kept until it clears", self._file, error
+                    )
+                self._failing = True
+                time.sleep(0 if closing else RETRY_S)
+            else:
+                if self._failing:
+                    log.info("%s: writing again", self._file)
+                self._failing = False
+                self._wake.wait(0 if closing else PRUNE_S)
+        for connection in (self._connection, self._alive):
+            if connection:
+                connection.close()
+        with suppress(OSError):
+            run_lock(self._file, self._run).unlink()
+
+    def _write(self) -> None:
+        connection = self._connection = self._connection or connect(self._file, RETRY_S)
+        self._alive = self._alive or self._announce()
+        with self._lock:
+            rows = list(self._pending.values())
+        prune = time.monotonic() >= self._prune_at
+        with connection:
+            connection.executemany(
+                "INSERT OR REPLACE INTO events VALUES (?, ?, ?, ?, ?, ?, ?)", rows
+            )
+            if prune:
+                connection.execute(
+                    "UPDATE settings SET value = coalesce(?, value) WHERE name = 'days'",
+                    [self._days],
+                )
+                connection.execute(
+                    "DELETE FROM events WHERE time_ms < ? - 86400000 * "
+                    "(SELECT value FROM settings WHERE name = 'days')",
+                    [time.time() * 1000],
+                )
+        if prune:
+            self._prune_at = time.monotonic() + PRUNE_S
+        with self._lock:
+            for row in rows:
+                if self._pending[row[1]] is row:
+                    del self._pending[row[1]]
+
+    def _announce(self) -> sqlite3.Connection:
+        """Hold this run's lock, by which readers tell an open event from an interrupted one."""
+        for lock in self._file.parent.glob(glob.escape(run_lock(self._file, "").name) + "*"):
+            with suppress(OSError):
+                if lock.stat().st_mtime < time.time() - 60 and not is_held(lock):
+                    lock.unlink()
+        lock = run_lock(self._file, self._run)
+        with suppress(FileExistsError):
+            create_private(lock).close()
+        return hold(lock)

@@ -1,0 +1,100 @@
+"""The one message schema, for Python, JSON lines and ZeroMQ alike."""
+
+from datetime import UTC, datetime
+from typing import Annotated, ClassVar, Literal
+
+import msgspec
+from msgspec import Meta
+
+FRAME_BANDS = 32
+FRAME_DB_OFFSET = 100
+SILENCE_DBFS = -120.0
+
+Fraction = Annotated[float, Meta(ge=0, le=1)]
+Position = Annotated[float, Meta(ge=0, le=1e12)]
+Percent = Annotated[int, Meta(ge=0, le=100)]
+State = Literal["listening", "lost", "ended"]
+
+
+class _Message(msgspec.Struct, kw_only=True, tag_field="type"):
+    """`seq` counts from 0 for each source and topic."""
+
+    v: Literal[1] = 1
+    seq: int
+    source: str
+
+
+class _Event(_Message, kw_only=True):
+    id: str
+    label: str
+    score: Fraction
+    onset_s: Position
+    decided_s: Position
+    time: str | None
+
+
+class Onset(_Event, kw_only=True, tag="onset"):
+    """A sound began at `onset_s`; `time` is that moment on the wall clock, for live sources."""
+
+    type: ClassVar[Literal["onset"]] = "onset"
+
+
+class Offset(_Event, kw_only=True, tag="offset"):
+    """The sound with this `id` ended. `score` is its highest window score."""
+
+    type: ClassVar[Literal["offset"]] = "offset"
+    offset_s: Position
+
+
+class Status(_Message, kw_only=True, tag="status"):
+    """A source's health, with enough of its events for a late subscriber to catch up."""
+
+    type: ClassVar[Literal["status"]] = "status"
+    run: str
+    engine: str
+    state: State
+    detail: str | None = None
+    position_s: Position
+    level_dbfs: Annotated[float, Meta(ge=SILENCE_DBFS, le=100)]
+    dropped_samples: int = 0
+    lag_s: Position = 0.0
+    time: str | None = None
+    open: list[Onset] = []
+    closed: list[Offset] = []
+
+
+class Frame(_Message, kw_only=True, tag="frame"):
+    """One step, for display. `spectrum` and `cam` have a row per column of `column_s`."""
+
+    type: ClassVar[Literal["frame"]] = "frame"
+    position_s: Position
+    column_s: Annotated[float, Meta(ge=0.001, le=60)]
+    delay_s: Annotated[float, Meta(ge=0, le=60)]
+    level_dbfs: Annotated[float, Meta(ge=SILENCE_DBFS, le=100)]
+    labels: list[str]
+    scores: list[Fraction]
+    thresholds: list[Fraction]
+    spectrum: list[Annotated[bytes, Meta(min_length=FRAME_BANDS, max_length=FRAME_BANDS)]]
+    cam: list[list[Percent]]
+
+    def __post_init__(self) -> None:
+        widths = {len(self.labels), len(self.scores), len(self.thresholds), *map(len, self.cam)}
+        if len(widths) != 1 or len(self.spectrum) != len(self.cam):
+            raise ValueError("the arrays of a frame disagree in size")
+
+
+Event = Onset | Offset
+Message = Onset | Offset | Status | Frame
+
+encode = msgspec.json.Encoder().encode
+
+
+def iso_time(epoch_s: float) -> str:
+    return datetime.fromtimestamp(epoch_s, UTC).isoformat(timespec="milliseconds")[:-6] + "Z"
+
+
+def topic(message: Message) -> bytes:
+    if isinstance(message, _Event):
+        level = message.label.replace("%", "%25").replace("/", "%2F")
+        return f"event/{level}/".encode()
+    return f"{message.type}/".encode()

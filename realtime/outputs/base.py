@@ -1,0 +1,31 @@
+"""What a listener needs from an output."""
+
+from abc import ABC, abstractmethod
+
+from harken.engines.protocol import Floats
+from harken.realtime.messages import Event, Frame, Status
+
+
+class Output(ABC):
+    """The listener's thread calls these between steps, so none of them may wait."""
+
+    @abstractmethod
+    def send(self, message: Event | Status) -> None: ...
+
+    @abstractmethod
+    def close(self) -> None:
+        """Finish what is queued, within a second or two."""
+
+
+class FrameOutput(Output):
+    @abstractmethod
+    def wants_frames(self) -> bool: ...
+
+    @abstractmethod
+    def send_frame(self, frame: Frame) -> None: ...
+
+
+class AudioOutput(Output):
+    @abstractmethod
+    def hear(self, source: str, samples: Floats, position: int) -> None:
+        """`samples` of `source`, at the model's rate, end at `position`."""

@@ -1,0 +1,94 @@
+"""A source's MQTT topics, and how Home Assistant discovers them."""
+
+from typing import Any
+
+import harken
+from harken.realtime.selection import MAX_SENSITIVITY
+from harken.realtime.text import slug
+
+
+class Topics:
+    def __init__(self, node: str, source: str) -> None:
+        self.node, self.source = node, source
+        self.device_id = f"harken_{slug(node)}-{slug(source)}"
+        self.base = f"harken/{slug(node)}/{slug(source)}"
+        self.available = f"{self.base}/available"
+        self.onset, self.offset = f"{self.base}/onset", f"{self.base}/offset"
+        self.level, self.sensitivity = f"{self.base}/level", f"{self.base}/sensitivity"
+
+    def sound(self, label: str) -> str:
+        return f"{self.base}/sound/{slug(label)}"
+
+    def enabled(self, label: str) -> str:
+        return f"{self.base}/enabled/{slug(label)}"
+
+
+def node_topic(node: str) -> str:
+    """`online`, or by the last will `offline`."""
+    return f"harken/{slug(node)}/available"
+
+
+def discovery(topics: Topics, labels: list[str]) -> dict[str, Any]:
+    """The payload that makes one device of a source."""
+    listener = {"topic": node_topic(topics.node)}
+    hearing = {"availability": [listener, {"topic": topics.available}], "availability_mode": "all"}
+
+    def control(platform: str, name: str, topic: str) -> dict[str, Any]:
+        return {
+            "platform": platform,
+            "name": name,
+            "state_topic": topic,
+            "command_topic": f"{topic}/set",
+            "entity_category": "config",
+            "availability": [listener],
+        }
+
+    components: dict[str, dict[str, Any]] = {
+        "onset": {
+            "platform": "event",
+            "name": "Sound",
+            "state_topic": topics.onset,
+            "event_types": labels,
+            "availability": [listener],
+        },
+        "level": {
+            "platform": "sensor",
+            "name": "Level",
+            "state_topic": topics.level,
+            "unit_of_measurement": "dBFS",
+            "state_class": "measurement",
+            "icon": "mdi:waveform",
+            **hearing,
+        },
+        "sensitivity": {
+            **control("number", "Sensitivity", topics.sensitivity),
+            "min": -MAX_SENSITIVITY,
+            "max": MAX_SENSITIVITY,
+            "step": 0.25,
+        },
+    }
+    for label in labels:
+        name = label.replace("_", " ")
+        components[f"sound_{slug(label)}"] = {
+            "platform": "binary_sensor",
+            "name": name.capitalize(),
+            "device_class": "sound",
+            "state_topic": topics.sound(label),
+            **hearing,
+        }
+        components[f"enabled_{slug(label)}"] = control(
+            "switch", f"Detect {name}", topics.enabled(label)
+        )
+    return {
+        "device": {
+            "identifiers": [topics.device_id],
+            "name": f"harken {topics.source}",
+            "model": "Sound event detector",
+            "sw_version": harken.__version__,
+        },
+        "origin": {"name": "harken", "sw_version": harken.__version__},
+        "components": {
+            key: {**component, "unique_id": f"{topics.device_id}-{key}"}
+            for key, component in components.items()
+        },
+    }

@@ -1,0 +1,194 @@
+"""The MQTT output: retained states, queued events, and controls."""
+
+import logging
+import socket
+import threading
+import time
+from collections import deque
+from collections.abc import Callable, Mapping
+from contextlib import suppress
+from functools import partial
+from typing import Any
+from urllib.parse import unquote, urlsplit
+
+import msgspec
+from paho.mqtt.client import Client, MQTTMessage
+from paho.mqtt.enums import CallbackAPIVersion
+
+from harken.engines.errors import HarkenError
+from harken.realtime.config import MqttConfig
+from harken.realtime.messages import Event, Onset, Status, encode
+from harken.realtime.outputs.base import Output
+from harken.realtime.outputs.home_assistant import Topics, discovery, node_topic
+from harken.realtime.selection import ALL, Selection
+
+log = logging.getLogger("harken")
+
+PORTS = {"mqtt": 1883, "mqtts": 8883}
+KEEPALIVE_S = 5
+MAX_QUEUED_EVENTS = 2000
+# A restarted broker has no subscribers yet, and Home Assistant retries every 10 s. Events
+# queued in an outage wait this long for it, or until it announces itself.
+BACKLOG_WAIT_S = 12.0
+
+Change = Callable[[str, Callable[[Selection], None]], None]
+
+
+class Mqtt(Output):
+    """`change(source, edit)` runs `edit` on the listener's thread."""
+
+    def __init__(
+        self, config: MqttConfig, selections: Mapping[str, Selection], change: Change
+    ) -> None:
+        node = config.node or socket.gethostname()
+        self._online, self._birth = node_topic(node), f"{config.discovery_prefix}/status"
+        self._topics = {source: Topics(node, source) for source in selections}
+        self._change = change
+        self._lock = threading.RLock()
+        self._retained: dict[str, bytes | str] = {}
+        self._commands: dict[str, tuple[str, str]] = {}
+        self._backlog: deque[tuple[str, bytes]] = deque(maxlen=MAX_QUEUED_EVENTS)
+        self._connected = self._reported = False
+        self._backlog_at = 0.0
+        for source, selection in selections.items():
+            topics = self._topics[source]
+            place = f"{config.discovery_prefix}/device/{topics.device_id}/config"
+            self._retain(place, encode(discovery(topics, selection.labels)))
+            self._retain(topics.available, "offline")
+            self._commands[f"{topics.sensitivity}/set"] = source, ALL
+            for label in selection.labels:
+                self._retain(topics.sound(label), "OFF")
+                self._commands[f"{topics.enabled(label)}/set"] = source, label
+            self._show_controls(topics, selection)
+        self._retain(self._online, "online")
+        self._client = self._connect(config)
+        self._client.loop_start()
+
+    def send(self, message: Event | Status) -> None:
+        topics = self._topics[message.source]
+        with self._lock:
+            if isinstance(message, Status):
+                self._retain(
+                    topics.available, "online" if message.state == "listening" else "offline"
+                )
+                self._retain(topics.level, f"{message.level_dbfs:.0f}")
+                if time.monotonic() >= self._backlog_at:
+                    self._send_backlog()
+                return
+            began = isinstance(message, Onset)
+            self._retain(topics.sound(message.label), "ON" if began else "OFF")
+            payload = encode({"event_type": message.label, **msgspec.to_builtins(message)})
+            event = topics.onset if began else topics.offset, payload
+            if self._connected:
+                self._client.publish(*event, qos=1)
+            else:
+                self._backlog.append(event)
+
+    def close(self) -> None:
+        with self._lock:
+            self._send_backlog()
+            farewell = self._client.publish(self._online, "offline", qos=1, retain=True)
+        with suppress(RuntimeError, ValueError):  # not connected: the last will says it
+            farewell.wait_for_publish(1)
+        self._reported = True
+        self._client.disconnect()
+
+    def _connect(self, config: MqttConfig) -> Client:
+        try:
+            url = urlsplit(config.url)
+            port = url.port or PORTS[url.scheme]
+            if (
+                url.scheme not in PORTS
+                or not url.hostname
+                or url.path.strip("/")
+                or url.query
+                or url.fragment
+            ):
+                raise ValueError
+        except (KeyError, ValueError):
+            raise HarkenError(
+                "expected an MQTT broker as mqtt://HOST[:PORT] or mqtts://HOST[:PORT], with any "
+                "password percent-encoded"
+            ) from None
+        self._broker = f"{url.hostname}:{port}"
+        client = Client(CallbackAPIVersion.VERSION2)
+        if username := config.username or unquote(url.username or ""):
+            client.username_pw_set(username, config.password or unquote(url.password or "") or None)
+        if url.scheme == "mqtts":
+            try:
+                client.tls_set(str(config.ca_file) if config.ca_file else None)
+            except OSError as error:
+                raise HarkenError(f"{config.ca_file}: not a readable CA certificate") from error
+        elif config.ca_file:
+            raise HarkenError("ca_file is set, so the broker's URL must begin with mqtts://")
+        client.will_set(self._online, "offline", qos=1, retain=True)
+        client.max_queued_messages_set(2 * MAX_QUEUED_EVENTS)
+        client.reconnect_delay_set(1, 4)
+        client.on_connect, client.on_message = self._on_connect, self._on_message
+        client.on_disconnect = lambda *_: self._on_outage("the connection broke")
+        client.on_connect_fail = lambda *_: self._on_outage(
+            "unreachable, or its certificate is not trusted"
+        )
+        client.connect_async(url.hostname, port, KEEPALIVE_S)
+        return client
+
+    def _retain(self, topic: str, payload: bytes | str) -> None:
+        with self._lock:
+            if self._retained.get(topic) != payload:
+                self._retained[topic] = payload
+                if self._connected:
+                    self._client.publish(topic, payload, retain=True)
+
+    def _resend(self) -> None:
+        for topic, payload in self._retained.items():
+            self._client.publish(topic, payload, retain=True)
+
+    def _send_backlog(self) -> None:
+        while self._connected and self._backlog:
+            self._client.publish(*self._backlog.popleft(), qos=1)
+
+    def _show_controls(self, topics: Topics, selection: Selection) -> None:
+        self._retain(topics.sensitivity, f"{selection.sensitivity[ALL]:g}")
+        for label in selection.labels:
+            self._retain(topics.enabled(label), "ON" if label in selection.enabled else "OFF")
+
+    def _on_connect(
+        self, client: Client, _data: Any, _flags: Any, reason: Any, _properties: Any
+    ) -> None:
+        if reason.is_failure:
+            self._on_outage(f"refused: {reason}")
+            return
+        with self._lock:
+            if self._reported:
+                log.info("MQTT broker %s: connected", self._broker)
+                self._backlog_at = time.monotonic() + BACKLOG_WAIT_S
+            self._connected, self._reported = True, False
+            client.subscribe([(topic, 1) for topic in (self._birth, *self._commands)])
+            self._resend()
+
+    def _on_outage(self, reason: str) -> None:
+        # No lock: paho may call this while it holds one that `publish` needs.
+        self._connected = False
+        if not self._reported:
+            self._reported = True
+            log.warning("MQTT broker %s: %s; retrying", self._broker, reason)
+
+    def _on_message(self, _client: Client, _data: Any, message: MQTTMessage) -> None:
+        text = message.payload.decode(errors="replace").strip()
+        if message.topic == self._birth and text == "online":
+            with self._lock:
+                self._resend()
+                self._send_backlog()
+        elif message.topic in self._commands:
+            source, label = self._commands[message.topic]
+            self._change(source, partial(self._obey, source, label, text))
+
+    def _obey(self, source: str, label: str, text: str, selection: Selection) -> None:
+        try:
+            if label == ALL:
+                selection.set_sensitivity(ALL, float(text))
+            else:
+                {"ON": selection.enabled.add, "OFF": selection.enabled.discard}[text.upper()](label)
+        except (HarkenError, KeyError, ValueError):
+            log.warning("%s: ignored the MQTT command %r", source, text[:40])
+        self._show_controls(self._topics[source], selection)

@@ -1,0 +1,61 @@
+"""Putting a listener and its outputs together from a configuration."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, closing, contextmanager
+from typing import NamedTuple
+
+from harken.engines.model import Model
+from harken.engines.selection import open_engine
+from harken.realtime.config import Config
+from harken.realtime.listener import Listener
+from harken.realtime.outputs.base import Output
+from harken.realtime.outputs.zeromq import Publisher
+from harken.realtime.selection import Selection
+from harken.realtime.sources.base import Source
+
+
+class Service(NamedTuple):
+    listener: Listener
+    publisher: Publisher
+    outputs: list[Output]
+
+
+@contextmanager
+def open_service(config: Config, sources: Sequence[Source]) -> Iterator[Service]:
+    """A source takes its own settings from `config.sources`, by name."""
+    model = Model(config.model, config.threads)
+    selections = {}
+    for source in sources:
+        own = config.sources.get(source.name)
+        selections[source.name] = Selection(
+            model.info.labels,
+            own.only if own and own.only is not None else config.only,
+            own.sensitivity if own and own.sensitivity is not None else config.sensitivity,
+        )
+    engine = open_engine(model, config.engine, len(sources))
+    listener = Listener(
+        [(source, selections[source.name]) for source in sources], model.info, engine
+    )
+    with ExitStack() as stack:
+        publisher = stack.enter_context(closing(Publisher(config.publish, config.keys)))
+        outputs: list[Output] = [publisher]
+        if config.history:
+            from harken.realtime.history.database import default_file
+            from harken.realtime.history.writer import History
+
+            history = History(config.history_file or default_file(), config.history_days)
+            outputs.append(stack.enter_context(closing(history)))
+        if config.clips:
+            from harken.realtime.outputs.clips import Clips
+
+            clips = Clips(
+                config.clips, round(config.clips_mb * 1e6), model.info.features.sample_rate
+            )
+            outputs.append(stack.enter_context(closing(clips)))
+        if config.mqtt:
+            from harken.realtime.outputs.mqtt import Mqtt
+
+            outputs.append(
+                stack.enter_context(closing(Mqtt(config.mqtt, selections, listener.change)))
+            )
+        yield Service(listener, publisher, outputs)

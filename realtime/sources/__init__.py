@@ -1,0 +1,1 @@
+"""Where audio comes from: microphones, URLs, files and standard input."""

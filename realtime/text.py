@@ -1,0 +1,39 @@
+"""Users' text, made safe for a topic, a file's name, a spreadsheet or a terminal."""
+
+import os
+import re
+import zlib
+
+
+def slug(text: str) -> str:
+    """Plain lower-case names stay as they are; others get a checksum, so they stay distinct."""
+    plain = re.sub(r"[^a-z0-9_]+", "_", text.lower())[:48]
+    return (
+        text
+        if text and plain == text
+        else f"{plain.strip('_') or 'x'}-{zlib.crc32(text.encode()):08x}"
+    )
+
+
+def label_key(label: str) -> str:
+    """`Dog bark` and `dog_bark` name one class."""
+    return "_".join(label.casefold().split())
+
+
+def printable_path(path: str) -> str:
+    """A name in another encoding than the system's still has to fit in JSON."""
+    return os.fsencode(path).decode(errors="backslashreplace")
+
+
+def for_spreadsheet(text: str) -> str:
+    """Text that a spreadsheet would run as a formula gets a leading apostrophe."""
+    return f"'{text}" if text.startswith(("=", "+", "-", "@", "\t", "\r")) else text
+
+
+def for_terminal(text: str) -> str:
+    """Control characters are spelt out."""
+    return (
+        text
+        if text.isprintable()
+        else "".join(c if c.isprintable() else repr(c)[1:-1] for c in text)
+    )
