@@ -1,0 +1,1 @@
+"""Data, training, tuning, teaching and export."""

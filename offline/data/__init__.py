@@ -1,0 +1,1 @@
+"""Label tables, clips, and the sounds and mixtures made from them."""

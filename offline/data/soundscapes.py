@@ -1,0 +1,131 @@
+"""Seeded soundscapes with known onsets and offsets, mixed from labelled clips."""
+
+import csv
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+from numpy.random import Generator
+
+from harken.engines.protocol import Floats
+from harken.offline.data import synthetic
+from harken.offline.data.acoustics import reverberate
+from harken.offline.data.activity import active_hops, spans
+from harken.offline.data.bank import Clip
+from harken.realtime.wav import write_wav
+
+RATE = synthetic.RATE
+HOP = RATE // 100
+LENGTH = 30 * RATE
+MAX_SOUND = 5 * RATE
+PAUSE_HOPS, CLICK_HOPS = 100, 6
+ABOVE_BED_DB = (6, 26)
+PEAK_DBFS = (-30, -1)
+
+
+class Sound(NamedTuple):
+    onset_s: float
+    offset_s: float
+    label: str
+    group: str
+
+
+class Soundscape(NamedTuple):
+    samples: Floats
+    sounds: list[Sound]
+
+
+def folds(clips: Iterable[Clip], count: int) -> list[list[Clip]]:
+    """Split each label's groups over `count` folds. No group is in two."""
+    fold_of: dict[str, int] = {}
+    dealt = defaultdict[str, int](int)
+    parts: list[list[Clip]] = [[] for _ in range(count)]
+    for clip in clips:
+        if clip.group not in fold_of:
+            fold_of[clip.group] = (dealt[clip.label] + sum(clip.label.encode())) % count
+            dealt[clip.label] += 1
+        parts[fold_of[clip.group]].append(clip)
+    return parts
+
+
+def balanced(clips: Iterable[Clip], per_label: int, rng: Generator) -> list[Clip]:
+    """So many clips of each label, shuffled, with as few repeats as there can be."""
+    by_label = defaultdict(list)
+    for clip in clips:
+        by_label[clip.label].append(clip)
+    picked = [
+        members[i]
+        for members in by_label.values()
+        for i in np.resize(rng.permutation(len(members)), per_label)
+    ]
+    return [picked[i] for i in rng.permutation(len(picked))]
+
+
+def at_unit_level(samples: Floats) -> Floats:
+    """Scaled so that the active part has a mean square of 1."""
+    loud = np.repeat(active_hops(samples, HOP), HOP)[: len(samples)]
+    return np.asarray(samples / np.sqrt(np.square(samples[loud]).mean()) if loud.any() else samples)
+
+
+def noise_bed(rng: Generator) -> Floats:
+    return at_unit_level(np.resize(synthetic.hiss(rng), LENGTH).astype(np.float32))
+
+
+def mix(
+    clips: Sequence[Clip],
+    read: Callable[[Path], Floats],
+    rooms: Sequence[Floats],
+    rng: Generator,
+    per_file: int = 4,
+    bed: Callable[[Generator], Floats] = noise_bed,
+    above_bed_db: tuple[float, float] = ABOVE_BED_DB,
+) -> Iterator[Soundscape]:
+    """Files of 30 s that use each clip once, every other file in a room.
+
+    Boundaries come from the dry clip's energy, with pauses under 1 s closed and clicks dropped.
+    """
+    for number, first in enumerate(range(0, len(clips), per_file)):
+        dry, sounds = np.zeros(LENGTH, np.float32), []
+        slot = (LENGTH - 2 * RATE) // per_file
+        for i, clip in enumerate(clips[first : first + per_file]):
+            samples = read(clip.path)
+            samples = samples[rng.integers(max(len(samples) - MAX_SOUND, 0) + 1) :][:MAX_SOUND]
+            at = RATE + i * slot + rng.integers(max(slot - len(samples) - RATE, 1))
+            samples = at_unit_level(samples)[: LENGTH - at]
+            dry[at : at + len(samples)] += samples * 10 ** (rng.uniform(*above_bed_db) / 20)
+            runs = spans(active_hops(samples, HOP), PAUSE_HOPS)
+            sounds += [
+                Sound(
+                    round((at + start * HOP) / RATE, 2),
+                    round((at + stop * HOP) / RATE, 2),
+                    clip.label,
+                    clip.group,
+                )
+                for start, stop in runs
+                if stop - start > CLICK_HOPS or len(runs) == 1
+            ]
+        if number % 2 and rooms:
+            wet = reverberate(dry, rooms[int(rng.integers(len(rooms)))], rng)[:LENGTH]
+            dry = wet * np.sqrt(dry.dot(dry) / wet.dot(wet))
+        heard = dry + bed(rng)
+        yield Soundscape(
+            heard * np.float32(10 ** (rng.uniform(*PEAK_DBFS) / 20) / np.abs(heard).max()), sounds
+        )
+
+
+def write(soundscapes: Iterable[Soundscape], folder: Path) -> Path:
+    """FOLDER/NNNN.wav, and beside the folder their table, whose path is returned."""
+    folder.mkdir(parents=True, exist_ok=True)
+    with folder.with_suffix(".tsv").open("w", newline="", encoding="utf-8") as file:
+        table = csv.writer(file, delimiter="\t")
+        table.writerow(("filename", "onset", "offset", "event_label", "group"))
+        for number, soundscape in enumerate(soundscapes):
+            name = f"{number:04}.wav"
+            with (folder / name).open("wb") as audio:
+                write_wav(audio, soundscape.samples, RATE)
+            table.writerows(
+                [(name, *sound) for sound in soundscape.sounds] or [(name, "", "", "", "")]
+            )
+    return folder.with_suffix(".tsv")

@@ -1,0 +1,127 @@
+"""`harken export`: a training run's averaged weights as a streaming ONNX graph."""
+
+import copy
+import logging
+import warnings
+from pathlib import Path
+from typing import Literal
+
+import msgspec
+import numpy as np
+import onnx
+import torch
+from numpy.typing import NDArray
+from torch import Tensor, nn
+
+from harken.engines.model import BACKGROUND_KEY, CAM, EMBEDDING, LFBE, NEXT
+from harken.engines.protocol import Floats
+from harken.engines.settings import FORMAT_VERSION, ClassSettings, DecoderSettings, ModelInfo
+from harken.offline import background
+from harken.offline.model_writer import write_model
+from harken.offline.networks.causal_densenet import CausalConv, CausalDenseNet
+from harken.offline.train import BACKGROUND_FILE, read_run, trained_network
+from harken.offline.trainer import load_checkpoint
+
+OPSET = 18
+STEP_S = 0.16
+BACKGROUND_PER_MIXTURE = 5
+
+
+class Streaming(nn.Module):
+    """One step of a network's first `classes` rows, with batch norm folded away."""
+
+    def __init__(
+        self, network: CausalDenseNet, classes: int, pooling: Literal["mean", "max"]
+    ) -> None:
+        super().__init__()
+        self.network = copy.deepcopy(network).eval()
+        for layer in self.network.modules():
+            if isinstance(layer, CausalConv):
+                layer.fold()
+        head = network.classifier.state_dict()
+        self.head_weight = nn.Parameter(head["weight"][:classes, :, 0, 0].T.contiguous())
+        self.head_bias = nn.Parameter(head["bias"][:classes].clone())
+        self._pooling = pooling
+
+    def forward(self, lfbe: Tensor, state: list[Tensor]) -> tuple[Tensor, ...]:
+        features, carried = self.network.feature_map(lfbe, state)
+        # The head is linear, so the CAM's mean is the head of the features' mean.
+        embedding = features.mean(dim=3).transpose(1, 2)
+        cam = embedding @ self.head_weight + self.head_bias
+        if self._pooling == "max":
+            maps = features.permute(0, 2, 3, 1) @ self.head_weight + self.head_bias
+            cam = torch.cat([cam, maps.amax(dim=2)], dim=2)
+        return cam, embedding, *carried
+
+
+def to_onnx(network: CausalDenseNet, info: ModelInfo) -> onnx.ModelProto:
+    module = Streaming(network, len(info.classes), info.decoder.frame_pooling).eval()
+    lfbe = torch.zeros(2, 4 * info.step_frames, info.features.bands)
+    state = [torch.zeros(tensor.shape) for tensor in module.network(lfbe)[1]]
+    names = [f"state_{i}" for i in range(len(state))]
+    free = torch.export.Dim.DYNAMIC
+    logging.getLogger("torch.onnx").setLevel(logging.ERROR)
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")  # the exporter's own deprecations
+        program = torch.onnx.export(
+            module,
+            (lfbe, state),
+            input_names=[LFBE, *names],
+            output_names=[CAM, EMBEDDING, *(NEXT + name for name in names)],
+            dynamic_shapes=({0: free, 1: free}, [{0: free}] * len(state)),
+            opset_version=OPSET,
+            verbose=False,
+        )
+    assert program is not None
+    graph: onnx.ModelProto = program.model_proto
+    _tidy(graph.graph)
+    return graph
+
+
+def _tidy(graph: onnx.GraphProto) -> None:
+    """Name the free axes, and drop the exporter's notes, which hold paths of this machine."""
+    del graph.value_info[:]
+    del graph.metadata_props[:]
+    for parts in (graph.node, graph.input, graph.output, graph.initializer):
+        for part in parts:
+            del part.metadata_props[:]
+    for tensor in (*graph.input, *graph.output):
+        axes = tensor.type.tensor_type.shape.dim
+        axes[0].dim_param = "batch"
+        if tensor.name in (LFBE, CAM, EMBEDDING):
+            axes[1].dim_param = "frames" if tensor.name == LFBE else "columns"
+
+
+def export(folder: Path, out: Path) -> None:
+    recipe, network = read_run(folder).recipe, trained_network(folder)
+    hop_s = recipe.features.hop_samples / recipe.features.sample_rate
+    stride = network.stride_frames
+    info = ModelInfo(
+        format_version=FORMAT_VERSION,
+        classes=tuple(ClassSettings(label=label) for label in recipe.labels),
+        features=recipe.features,
+        stride_frames=stride,
+        step_frames=stride * max(round(STEP_S / hop_s / stride), 1),
+        delay_s=recipe.delay_frames * hop_s,
+        decoder=DecoderSettings(),
+        provenance={
+            "licence": recipe.licence,
+            "network": msgspec.to_builtins(recipe.network),
+            "steps": load_checkpoint(folder)["step"],
+            "seed": recipe.seed,
+        },
+    )
+    sounds = background.pack(_background(network, np.load(folder / BACKGROUND_FILE)))
+    write_model(to_onnx(network, info), info, out, **{BACKGROUND_KEY: sounds})
+
+
+@torch.no_grad()
+def _background(network: CausalDenseNet, mixtures: NDArray[np.float16]) -> Floats:
+    """A few embeddings from each mixture, evenly spread over it."""
+    samples = []
+    for batch in torch.split(torch.from_numpy(mixtures), 32):
+        embeddings = network.eval().feature_map(batch.float())[0].mean(dim=3).transpose(1, 2)
+        windows = background.window_means(embeddings.numpy())
+        places = np.linspace(0, windows.shape[1], 2 * BACKGROUND_PER_MIXTURE, endpoint=False)
+        samples.append(windows[:, places[1::2].astype(int)].reshape(-1, windows.shape[2]))
+    return np.concatenate(samples)

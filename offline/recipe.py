@@ -1,0 +1,118 @@
+"""A training recipe: the TOML file that says what is trained, on what, and how."""
+
+import os
+import tomllib
+from pathlib import Path
+from typing import Any
+
+import msgspec
+
+from harken.engines.errors import HarkenError
+from harken.engines.settings import FeatureSettings, Positive, Settings
+
+
+class Block(Settings, frozen=True, kw_only=True):
+    """A strided transition to `channels`, then one dense layer per dilation in time."""
+
+    channels: Positive
+    stride: tuple[Positive, Positive]  # time, frequency
+    growth: Positive
+    dilations: tuple[Positive, ...]
+
+
+class Architecture(Settings, frozen=True, kw_only=True):
+    stem_channels: Positive
+    blocks: tuple[Block, ...]
+
+
+class Folder(Settings, frozen=True, kw_only=True):
+    """More clips of one label: the files under `path` that match `include` but not `exclude`."""
+
+    path: str
+    label: str
+    include: tuple[str, ...] = ("*",)
+    exclude: tuple[str, ...] = ()
+
+
+class Clips(Settings, frozen=True, kw_only=True):
+    """Where clips come from, and how many altered copies of each are cached."""
+
+    table: str
+    folders: tuple[Folder, ...] = ()
+    synthesised: dict[str, Positive] = {}
+    rooms: str | None = None
+    variants: Positive = 8
+    speeds: dict[str, tuple[float, float]] = {}  # for labels whose pitch may vary more than usual
+    max_variant_s: Positive = 6000  # per label: one with much audio gets fewer copies
+
+
+class Mixing(Settings, frozen=True, kw_only=True):
+    example_frames: Positive = 640
+    overlaps: float = 0.5
+    longest_frames: Positive = 400
+    reported_share: float = 0.5
+    beds: tuple[str, ...] = ()
+    weights: dict[str, float] = {}
+    may_contain: dict[str, tuple[str, ...]] = {}
+    withheld: tuple[str, ...] = ()  # labels or "label:part of a path"
+    equaliser_db: float = 4.0
+    stretch: float = 0.2
+    band_shift: float = 1.5
+    masking: float = 0.3
+
+
+class Training(Settings, frozen=True, kw_only=True):
+    steps: Positive
+    batch: Positive = 16
+    learning_rate: float = 3e-3
+    weight_decay: float = 0.05
+    average_decay: float = 0.998
+    clip_loss: float = 0.0
+    # Names of finished runs beside this one: its first weights, and whose mean it imitates.
+    start_from: str | None = None
+    teachers: tuple[str, ...] = ()
+    teacher_share: float = 0.7
+    checkpoint_steps: Positive = 500
+    muon: bool = True
+    bfloat16: bool = True
+
+
+class Recipe(Settings, frozen=True, kw_only=True):
+    labels: tuple[str, ...]
+    train: Clips
+    network: Architecture
+    training: Training
+    dev: Clips | None = None
+    mixing: Mixing = Mixing()
+    features: FeatureSettings = FeatureSettings()
+    delay_frames: int = 16
+    seed: int = 0
+    licence: str = "unstated"
+
+
+def read_recipe(path: Path) -> Recipe:
+    """`extends = "FILE"` starts from another recipe in the same folder, table by table."""
+    try:
+        return msgspec.convert(_table(path), Recipe)
+    except (UnicodeError, tomllib.TOMLDecodeError, msgspec.ValidationError) as error:
+        raise HarkenError(f"{path}: not a valid recipe: {error}") from error
+    except RecursionError as error:
+        raise HarkenError(f"{path}: recipes extend one another in a circle") from error
+
+
+def _table(path: Path) -> dict[str, Any]:
+    table = tomllib.loads(path.read_text("utf-8-sig"))
+    base = _table(path.parent / str(table.pop("extends"))) if "extends" in table else {}
+    for key, value in table.items():
+        both = isinstance(value, dict) and isinstance(base.get(key), dict)
+        base[key] = base[key] | value if both else value
+    return base
+
+
+def locate(path: str, base: Path) -> Path:
+    """A recipe's path, with environment variables filled in, taken from the folder `base`."""
+    found = base / Path(os.path.expandvars(path)).expanduser()
+    if not found.exists():
+        hint = " (is its environment variable set?)" if "$" in str(found) else ""
+        raise HarkenError(f"the recipe names {path}, which does not exist{hint}")
+    return found.resolve()
