@@ -1,0 +1,60 @@
+"""The `harken` command. Each command imports what it needs when it runs, to start quickly."""
+
+import logging
+import os
+import signal
+import sys
+from collections.abc import Sequence
+from io import TextIOWrapper
+
+import harken
+from harken.cli import detect, history, live, models, teach
+from harken.cli.options import Parser
+from harken.engines.errors import HarkenError
+
+log = logging.getLogger("harken")
+
+EXTRAS = {"torch": "train", "onnxscript": "train"}
+
+
+def build_parser() -> Parser:
+    parser = Parser("harken", description="Real-time sound event detection. Try `harken demo`.")
+    parser.add_argument("--version", action="version", version=f"harken {harken.__version__}")
+    commands = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
+    for module in (live, detect, history, teach, models):
+        module.register(commands)
+    return parser
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    # numpy's products here are tiny, and a pool of BLAS threads would spin after each one.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    if isinstance(sys.stdout, TextIOWrapper):
+        sys.stdout.reconfigure(encoding="utf-8", errors="backslashreplace")
+    handler = logging.StreamHandler()
+    handler.setFormatter(logging.Formatter("harken: %(message)s"))
+    log.handlers, log.propagate = [handler], False
+    log.setLevel(logging.INFO)
+    options = build_parser().parse_args(arguments)
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    try:
+        code: int = options.run(options) or 0
+        sys.stdout.flush()
+        return code
+    except KeyboardInterrupt:
+        return 130
+    except BrokenPipeError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 141
+    except HarkenError as error:
+        log.error("%s", error)
+    except OSError as error:
+        log.error("%s", f"{error.filename}: {error.strerror}" if error.filename else error)
+    except ModuleNotFoundError as error:
+        if error.name not in EXTRAS:
+            raise
+        extra = EXTRAS[error.name]
+        log.error(
+            "this needs the `%s` extra; in harken's folder run: pip install '.[%s]'", extra, extra
+        )
+    return 1

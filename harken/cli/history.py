@@ -1,0 +1,101 @@
+"""`harken history`."""
+
+import csv
+import json
+import sys
+from argparse import Namespace
+from collections.abc import Iterator
+from datetime import datetime
+from itertools import chain, islice
+from pathlib import Path
+from typing import Any
+
+from harken.cli.options import Commands, add_command, count, names
+from harken.engines.errors import HarkenError
+from harken.realtime.text import for_spreadsheet, for_terminal
+
+TABLE_ROWS = 50
+
+
+def register(commands: Commands) -> None:
+    parser = add_command(commands, history, "--label dog_bark --since yesterday --by hour")
+    parser.add_argument("--label", type=names, action="extend", default=[], metavar="LABEL,...")
+    parser.add_argument("--source", action="append", default=[], metavar="NAME")
+    parser.add_argument(
+        "--since", metavar="TIME", help="2027-01-31, '2027-01-31 18:30', today, yesterday, 2h, 7d"
+    )
+    parser.add_argument(
+        "--until", metavar="TIME", help="up to this moment; a date means its first moment"
+    )
+    parser.add_argument(
+        "--by", choices=("hour", "day"), help="count the events of each hour or day"
+    )
+    parser.add_argument(
+        "--last",
+        type=count,
+        metavar="N",
+        help=f"only the latest N (default: {TABLE_ROWS} in a table with no --since)",
+    )
+    parser.add_argument("--format", choices=("table", "csv", "jsonl"), default="table")
+    parser.add_argument(
+        "--history-file", type=Path, metavar="FILE", help="default: in the user's data folder"
+    )
+
+
+def history(options: Namespace) -> None:
+    """Show, count or export past events."""
+    from harken.realtime.history import query
+    from harken.realtime.history.database import default_file
+
+    file = options.history_file or default_file()
+    since, until = (
+        query.parse_time(text) if text else None for text in (options.since, options.until)
+    )
+    if since and until and until <= since:
+        raise HarkenError("--until is not after --since; a date means its first moment")
+    wanted = query.Filter(options.label, options.source, since, until)
+    rows: Iterator[tuple[Any, ...]]
+    if options.by:
+        columns, rows = (
+            [options.by, *query.Summary._fields[1:]],
+            query.summary(file, wanted, options.by),
+        )
+        rows = iter(list(rows)[-options.last :]) if options.last else rows
+    else:
+        shortened = options.format == "table" and not (since or options.last)
+        found = query.events(file, wanted, TABLE_ROWS if shortened else options.last)
+        columns = ["time", *query.Past._fields[1:]]
+        rows = ((_time(event.time_ms, options.format), *event[1:]) for event in found)
+    first = list(islice(rows, 1000))
+    rows = chain(first, rows)
+    if options.format == "jsonl":
+        for row in rows:
+            print(json.dumps(dict(zip(columns, row, strict=True)), ensure_ascii=False))
+    elif options.format == "csv":
+        safe = (
+            [for_spreadsheet(cell) if isinstance(cell, str) else cell for cell in row]
+            for row in rows
+        )
+        csv.writer(sys.stdout, lineterminator="\n").writerows(chain([columns], safe))
+    elif first:
+        shown = [name for name in columns if name != "id"]
+        widths = [max(len(str(row[i])) for row in (shown, *first)) for i in range(len(shown))]
+        for line in chain([shown], rows):
+            cells = (
+                for_terminal(str(cell)).ljust(width)
+                for cell, width in zip(line, widths, strict=False)
+            )
+            print("  ".join(cells).rstrip())
+        if not options.by and shortened and len(first) == TABLE_ROWS:
+            print(f"(the latest {TABLE_ROWS}; --since or --last shows more)")
+    else:
+        print("no events")
+
+
+def _time(time_ms: int, form: str) -> str:
+    local = datetime.fromtimestamp(time_ms / 1000)
+    return (
+        local.isoformat(" ", "seconds")
+        if form == "table"
+        else local.astimezone().isoformat("T", "milliseconds")
+    )

@@ -1,0 +1,170 @@
+"""The commands that make and describe model files."""
+
+from argparse import Namespace
+from pathlib import Path
+
+from harken.cli.options import Commands, add_command, add_engine, add_model_file, add_out, count
+from harken.engines.errors import HarkenError
+from harken.realtime.text import for_terminal
+
+
+def register(commands: Commands) -> None:
+    parser = add_command(commands, info, "--model home.onnx")
+    add_model_file(parser)
+    add_engine(parser)
+    parser.add_argument("--format", choices=("table", "json"), default="table")
+
+    parser = add_command(commands, tune, "labels.tsv --out home.onnx")
+    parser.add_argument(
+        "sources",
+        nargs="+",
+        type=Path,
+        metavar="LABELS",
+        help="a label table, or a folder with a folder per label",
+    )
+    parser.add_argument(
+        "--false-alarm-cost",
+        type=float,
+        default=1.0,
+        metavar="N",
+        help="how many caught sounds a false alarm outweighs (default: 1)",
+    )
+    add_model_file(parser)
+    add_out(parser)
+
+    parser = add_command(commands, compile, "--precision fp16 --max-batch 64")
+    add_model_file(parser)
+    parser.add_argument("--precision", choices=("fp32", "fp16"), default="fp32")
+    parser.add_argument(
+        "--max-batch",
+        type=count,
+        default=1,
+        metavar="N",
+        help="the most streams, rounded up to 16, 32, 64...",
+    )
+
+    parser = add_command(commands, train, "recipes/household.toml")
+    parser.add_argument("recipe", type=Path, metavar="RECIPE.toml")
+    parser.add_argument(
+        "--run",
+        dest="folder",
+        type=Path,
+        metavar="DIR",
+        help="where checkpoints go (default: runs/RECIPE)",
+    )
+    parser.add_argument(
+        "--cache",
+        type=Path,
+        default=Path(".cache/banks"),
+        metavar="DIR",
+        help="where features go (default: .cache/banks)",
+    )
+    parser.add_argument("--threads", type=count, metavar="N", help="default: all cores")
+
+    parser = add_command(commands, export, "runs/household --out household.onnx")
+    parser.add_argument(
+        "folder", type=Path, metavar="RUN", help="a folder that `harken train` wrote"
+    )
+    add_out(parser)
+
+
+def info(options: Namespace) -> None:
+    """Describe a model, and say which engine would run it."""
+    import msgspec
+
+    from harken.engines.model import Model
+    from harken.engines.selection import open_engine
+
+    model = Model(options.model)
+    about, engine = model.info, open_engine(model, options.engine or "auto").name
+    if options.format == "json":
+        whole = {
+            "path": str(model.path),
+            "engine": engine,
+            "labels": about.labels,
+            **msgspec.to_builtins(about),
+        }
+        print(msgspec.json.encode(whole).decode())
+        return
+    features, rate = about.features, about.features.sample_rate
+    hop_ms = 1000 * features.hop_samples / rate
+    print(
+        f"model     {model.path} ({len(model.content) / 1e6:.1f} MB, format {about.format_version})"
+    )
+    print(f"engine    {engine}")
+    print(f"licence   {for_terminal(str(about.provenance.get('licence')))}")
+    print(f"features  {features.bands} bands at {rate} Hz, every {hop_ms:g} ms")
+    print(
+        f"timing    steps of {about.step_frames * hop_ms:g} ms, look-ahead of {about.delay_s:g} s"
+    )
+    print(f"\n{'label':<20} window s  utterance threshold  frame threshold")
+    for c in about.classes:
+        window_s = c.window_columns * about.column_samples / rate
+        print(
+            f"{for_terminal(c.label):<20} {window_s:8.2f} "
+            f"{c.utterance_threshold:20.2f} {c.frame_threshold:16.2f}"
+        )
+
+
+def tune(options: Namespace) -> None:
+    """Fit a model's thresholds to labelled recordings."""
+    from harken.engines.model import Model
+    from harken.offline import tune as tuner
+    from harken.offline.model_writer import check_destination
+
+    if not 0 <= options.false_alarm_cost < 1e6:
+        raise HarkenError(
+            f"expected a false alarm cost of 0 or more, not {options.false_alarm_cost}"
+        )
+    check_destination(options.out, options.force)
+    totals = tuner.tune(
+        Model(options.model), options.sources, options.out, options.false_alarm_cost
+    )
+    print(f"{'label':<20} sounds        caught  false alarms")
+    for label, (old, new) in totals.items():
+        caught, alarms = (
+            f"{old.caught} -> {new.caught}",
+            f"{old.false_alarms} -> {new.false_alarms}",
+        )
+        print(f"{for_terminal(label):<20} {old.wanted:6} {caught:>13} {alarms:>13}")
+    print(f"Wrote {options.out}. These counts are from the recordings that it was fitted to.")
+
+
+def compile(options: Namespace) -> None:
+    """Build a TensorRT plan ahead of its first use, and check it on this GPU."""
+    from harken.engines.model import Model
+    from harken.engines.tensorrt.library import Gpu, UnavailableError, load_tensorrt
+    from harken.engines.tensorrt.plans import Plan, open_tensorrt
+
+    model, tensorrt, half = Model(options.model), load_tensorrt(), options.precision == "fp16"
+    try:
+        gpu, outcome = Gpu(), "It agrees with ONNX Runtime."
+    except UnavailableError as error:
+        if not tensorrt.portable:
+            raise
+        gpu, outcome = None, f"It is unchecked until its first use on a GPU. {error}"
+    plan = Plan(tensorrt, gpu, model, half, options.max_batch)
+    plan.load()
+    if gpu:
+        open_tensorrt(model, half, options.max_batch)
+    print(f"{plan.path}: {plan.precision}, 1 to {plan.max_batch} streams, {tensorrt.version}")
+    print(outcome)
+
+
+def train(options: Namespace) -> None:
+    """Train a model from a recipe, or go on from its last checkpoint."""
+    from harken.offline import train as trainer
+
+    folder = options.folder or Path("runs", options.recipe.stem)
+    trainer.train(options.recipe, folder, options.cache, options.threads)
+    print(f"Trained. Next: harken export {folder} --out FILE")
+
+
+def export(options: Namespace) -> None:
+    """Write a training run as a model file."""
+    from harken.offline import export as exporter
+    from harken.offline.model_writer import check_destination
+
+    check_destination(options.out, options.force)
+    exporter.export(options.folder, options.out)
+    print(f"Wrote {options.out}")

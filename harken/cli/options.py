@@ -1,0 +1,101 @@
+"""Options that several commands share."""
+
+import argparse
+import re
+from collections.abc import Callable
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, NoReturn, TypeAlias
+
+from harken.engines import ENGINES
+
+if TYPE_CHECKING:
+    Commands: TypeAlias = argparse._SubParsersAction["Parser"]
+else:
+    Commands = Any
+
+MODEL_OPTIONS = ("model", "engine", "threads", "only", "sensitivity")
+
+
+class Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        message = re.sub(r"\S+://\S+", "URL", message)  # it may hold a password
+        self.exit(2, f"{self.prog}: {message} (see `{self.prog} --help`)\n")
+
+
+def add_command(
+    commands: Commands, run: Callable[[argparse.Namespace], int | None], example: str
+) -> Parser:
+    """A command named after `run`, and described by its docstring."""
+    name, about = run.__name__, run.__doc__
+    parser = commands.add_parser(
+        name, help=about, description=about, epilog=f"example: harken {name} {example}"
+    )
+    parser.set_defaults(run=run)
+    return parser
+
+
+def names(text: str) -> list[str]:
+    if found := [name.strip() for name in text.split(",") if name.strip()]:
+        return found
+    raise argparse.ArgumentTypeError("expected at least one name")
+
+
+def count(text: str) -> int:
+    if not text.isdecimal() or not int(text):
+        raise argparse.ArgumentTypeError(f"expected a whole number above 0, not {text!r}")
+    return int(text)
+
+
+def sensitivities(text: str) -> list[tuple[str, float]]:
+    try:
+        parts = [part.rpartition("=") for part in names(text)]
+        if sum(not label for label, _, _ in parts) > 1:  # such as 0,5 for a half
+            raise ValueError
+        return [(label.strip() or "*", float(value)) for label, _, value in parts]
+    except ValueError:
+        raise argparse.ArgumentTypeError(
+            f"expected a number such as 0.5, or LABEL=NUMBER, not {text!r}"
+        ) from None
+
+
+def add_model_file(parser: Parser) -> None:
+    parser.add_argument(
+        "--model", type=Path, metavar="FILE", help="a model file (default: the shipped one)"
+    )
+
+
+def add_engine(parser: Parser) -> None:
+    parser.add_argument("--engine", choices=ENGINES, help="default: auto")
+
+
+def add_model_options(
+    parser: Parser, threads_help: str = "threads for the network (default: 1)"
+) -> None:
+    add_model_file(parser)
+    add_engine(parser)
+    parser.add_argument("--threads", type=count, metavar="N", help=threads_help)
+    parser.add_argument(
+        "--only", type=names, action="extend", metavar="LABEL,...", help="report only these classes"
+    )
+    parser.add_argument(
+        "--sensitivity",
+        type=sensitivities,
+        action="extend",
+        metavar="[LABEL=]N,...",
+        help="from -5 (fewer false alarms) to 5 (fewer misses), for all classes or for one",
+    )
+
+
+def add_out(parser: Parser) -> None:
+    parser.add_argument(
+        "--out", type=Path, required=True, metavar="FILE", help="the model file to write"
+    )
+    parser.add_argument("--force", action="store_true", help="replace FILE if it exists")
+
+
+def given(options: argparse.Namespace, *keys: str) -> dict[str, Any]:
+    """Those of the options that the user set."""
+    values = {key: value for key in keys if (value := getattr(options, key, None)) is not None}
+    if "sensitivity" in values:
+        values["sensitivity"] = dict(values["sensitivity"])
+    return values
