@@ -1,0 +1,235 @@
+"""Every figure of the model card."""
+
+import argparse
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+from typing import Any
+
+import av
+import numpy as np
+import soxr
+from numpy.random import Generator
+
+from benchmarks import soundscapes
+from benchmarks.material import DATA, SCORER, Events, by_label, dev_clips, homebench, read, rooms
+from harken.engines.model import Model
+from harken.engines.protocol import Floats
+from harken.offline import tune
+from harken.offline.data.acoustics import reverberate
+from harken.offline.data.soundscapes import (
+    LENGTH,
+    RATE,
+    Soundscape,
+    at_unit_level,
+    balanced,
+    mix,
+    noise_bed,
+)
+from harken.offline.recordings import Heard, hear, replay
+from harken.realtime.selection import Selection
+
+AMBIENCES = (
+    "chirping_birds",
+    "clock_tick",
+    "crackling_fire",
+    "crickets",
+    "fridge",
+    "rain",
+    "stove_fan",
+    "wind",
+)
+TRUTH = SCORER["read_reference"](DATA / "homebench" / "events.tsv")[0]
+FIGURES = ("event_f1", "segment_f1", "caught_percent", "median_delay_s", "false_alarms_per_hour")
+
+
+def decode(model: Model, heard: dict[str, Heard], sensitivity: float = 0) -> Events:
+    selection = Selection(model.info.labels, sensitivity=sensitivity)
+    return by_label((name, replay(one, model.info, selection)) for name, one in heard.items())
+
+
+def listen(model: Model, audio: Iterable[tuple[Any, Floats]]) -> dict[str, Heard]:
+    return {name: hear(model, [samples]) for name, samples in audio}
+
+
+def figures(truth: Events, found: Events, alarms: Events, files: int) -> dict[str, float]:
+    report = SCORER["report"](truth, found, alarms, files)
+    return {name: float(report[name] or 0) for name in FIGURES}
+
+
+def count(events: Events, label: str) -> int:
+    return sum(map(len, events[label].values()))
+
+
+def caught_share(model: Model, scapes: Iterable[Soundscape]) -> float:
+    scapes = list(scapes)
+    truth = by_label(enumerate(scape.sounds for scape in scapes))
+    found = decode(model, listen(model, enumerate(scape.samples for scape in scapes)))
+    caught = sum(len(SCORER["delays"](truth[label], found[label])) for label in truth)
+    return caught / sum(count(truth, label) for label in truth)
+
+
+def on_homebench(model: Model, plot: Path | None) -> None:
+    events, others = (listen(model, homebench(part).items()) for part in ("events", "distractors"))
+    found, alarms = decode(model, events), decode(model, others)
+    print("homebench", figures(TRUTH, found, alarms, len(others)))
+    for label in model.info.labels:
+        f1s = (f"{100 * SCORER[name](TRUTH[label], found[label]):.0f}" for name in FIGURES[:2])
+        caught = len(SCORER["delays"](TRUTH[label], found[label])) / count(TRUTH, label)
+        print(f"| `{label}` | {' | '.join(f1s)} | {caught:.0%} | {count(alarms, label)} |")
+    shifts = np.arange(-3, 3.1, 0.5).tolist()
+    curve = [
+        figures(TRUTH, decode(model, events, s), decode(model, others, s), len(others))
+        for s in shifts
+    ]
+    for shift, point in zip(shifts, curve, strict=True):
+        print(f"sensitivity {shift:+}", *point.values())
+    if plot:
+        draw(shifts, curve, plot)
+
+
+def draw(shifts: list[float], curve: list[dict[str, float]], file: Path) -> None:
+    from matplotlib.figure import Figure
+
+    figure = Figure((6, 3.6), layout="constrained")
+    axes = figure.subplots(
+        subplot_kw={
+            "xscale": "symlog",
+            "xlabel": "false alarms per hour of distractors",
+            "ylabel": "sounds missed (%)",
+        }
+    )
+    points = [(point["false_alarms_per_hour"], 100 - point["caught_percent"]) for point in curve]
+    axes.plot(*zip(*points, strict=True), "o-", label="harken, at each --sensitivity")
+    axes.plot(143, 36, "s", label="YAMNet, tuned on homebench")
+    for shift, point in list(zip(shifts, points, strict=True))[::2]:
+        axes.annotate(f"{shift:g}", point, (4, 5), textcoords="offset points")
+    axes.xaxis.set_major_formatter("{x:g}")
+    axes.grid(alpha=0.3)
+    axes.legend()
+    figure.savefig(file, dpi=110)
+
+
+def g711(samples: Floats) -> Floats:
+    """Through FFmpeg's mu-law codec at 8 kHz, and back."""
+    encoder, decoder = (av.CodecContext.create("pcm_mulaw", mode) for mode in "wr")
+    for codec in (encoder, decoder):
+        codec.sample_rate, codec.layout, codec.format = 8000, "mono", "s16"
+    narrow = (soxr.resample(samples, RATE, 8000).clip(-1, 1) * 32767).astype(np.int16)
+    frame = av.AudioFrame.from_ndarray(narrow[None], "s16", "mono")
+    frame.sample_rate = 8000
+    decoded = [
+        f.to_ndarray()[0] for packet in encoder.encode(frame) for f in decoder.decode(packet)
+    ]
+    return soxr.resample(np.concatenate(decoded).astype(np.float32) / 32768, 8000, RATE)
+
+
+def degraded(model: Model) -> None:
+    for name, change in (
+        ("20 dB lower, in 16 bits", lambda x: np.rint(x * 3276.8) / 32768),
+        ("G.711", g711),
+    ):
+        found = decode(
+            model, listen(model, ((file, change(x)) for file, x in homebench("events").items()))
+        )
+        print(f"{name}: segment F1", figures(TRUTH, found, by_label([]), 1)["segment_f1"])
+
+
+def cross_validated(untuned: Model, false_alarm_cost: float) -> None:
+    """Each fold is decoded with thresholds tuned on the other folds."""
+    recordings, sounds = [], {}
+    for number in range(soundscapes.FOLDS):
+        for kind, part in zip(("events", "others"), soundscapes.fold(number), strict=True):
+            for scape in part:
+                truth = defaultdict(list)
+                for sound in scape.sounds:
+                    truth[sound.label].append((sound.onset_s, sound.offset_s))
+                if kind == "events":
+                    sounds[len(recordings)] = scape.sounds
+                recordings.append((number, hear(untuned, [scape.samples]), truth))
+    found, selection = {}, Selection(untuned.info.labels)
+    for number in range(soundscapes.FOLDS):
+        info = tune.fit(
+            untuned.info, [r[1:] for r in recordings if r[0] != number], false_alarm_cost
+        )[0]
+        found |= {
+            i: replay(r[1], info, selection) for i, r in enumerate(recordings) if r[0] == number
+        }
+    others = [(i, events) for i, events in found.items() if i not in sounds]
+    events = by_label((i, found[i]) for i in sounds)
+    print(
+        "cross-validated", figures(by_label(sounds.items()), events, by_label(others), len(others))
+    )
+
+
+def endless(labels: Iterable[str], rng: Generator, pause_s: float) -> Floats:
+    """30 s of dev clips with one of these labels, one after another, in a room."""
+    label = rng.choice(list(labels))
+    clips, parts = [clip for clip in dev_clips() if clip.label == label], []
+    while sum(map(len, parts)) < LENGTH:
+        samples = read(clips[rng.integers(len(clips))].path)
+        samples = samples[rng.integers(max(len(samples) - LENGTH, 1)) :]
+        parts += [
+            at_unit_level(samples),
+            np.zeros(round(rng.uniform(0, pause_s) * RATE), np.float32),
+        ]
+    wet = reverberate(np.concatenate(parts)[:LENGTH], rooms()[rng.integers(len(rooms()))], rng)
+    return at_unit_level(wet[:LENGTH])
+
+
+def home_like(rng: Generator) -> Iterator[Floats]:
+    """An ambience all the time, with speech for half of it and music for a third."""
+    for _ in range(8 * 3600 * RATE // LENGTH):
+        audio = endless(AMBIENCES, rng, 0) + noise_bed(rng) * 10 ** (rng.uniform(-25, -5) / 20)
+        for label, share, pause_s in (("speech", 1 / 2, 2), ("music", 1 / 3, 0)):
+            if rng.random() < share:
+                audio += endless([label], rng, pause_s) * 10 ** (rng.uniform(0, 20) / 20)
+        yield audio * np.float32(10 ** (rng.uniform(-30, -6) / 20) / np.abs(audio).max())
+
+
+def eight_hours(model: Model) -> None:
+    selection = Selection(model.info.labels)
+    heard = (hear(model, [audio]) for audio in home_like(np.random.default_rng(8)))
+    reports = Counter(event.label for one in heard for event in replay(one, model.info, selection))
+    print("eight hours", {label: reports[label] for label in model.info.labels})
+
+
+def hard_cases(model: Model) -> None:
+    rng, clips = np.random.default_rng(9), dev_clips()
+    alarms = balanced([clip for clip in clips if clip.label == "smoke_alarm"], 200, rng)
+    print(f"smoke alarms caught: {caught_share(model, mix(alarms, read, rooms(), rng)):.1%}")
+    for masker in ("speech", "music"):
+        picked = balanced(
+            [c for c in clips if c.label in model.info.labels and c.label != masker], 16, rng
+        )
+        scapes = mix(
+            picked,
+            read,
+            rooms(),
+            rng,
+            bed=lambda rng, masker=masker: endless([masker], rng, 0) + 0.03 * noise_bed(rng),
+            above_bed_db=(0, 0),
+        )
+        print(f"caught under {masker} at the same level: {caught_share(model, scapes):.1%}")
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--model", type=Path, help="default: the shipped one")
+    parser.add_argument("--plot", type=Path, help="where to draw misses against false alarms")
+    parser.add_argument(
+        "--untuned", type=Path, help="the model as exported: cross-validate its tuning instead"
+    )
+    parser.add_argument("--false-alarm-cost", type=float, default=1.0)
+    options = parser.parse_args()
+    if options.untuned:
+        cross_validated(Model(options.untuned), options.false_alarm_cost)
+        return
+    model = Model(options.model)
+    on_homebench(model, options.plot)
+    for measure in (degraded, hard_cases, eight_hours):
+        measure(model)
+
+
+if __name__ == "__main__":
+    main()

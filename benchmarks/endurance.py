@@ -1,0 +1,101 @@
+"""A day of audio with every output on, a history of a million events, and the dashboard's load."""
+
+import shlex
+import subprocess
+import time
+from contextlib import closing
+from pathlib import Path
+
+import numpy as np
+import psutil
+import soundfile
+
+from benchmarks.material import homebench_seconds
+from benchmarks.speed import load, run_cases
+from harken.realtime.history.database import connect
+from tests.servers import Mosquitto
+from tests.support import HARKEN, RATE, free_endpoint, pcm, run
+
+
+def one_day(folder: Path) -> str:
+    hour, endpoint, sizes = pcm(homebench_seconds(3600)), free_endpoint(), []
+    example = Path(__file__).parents[1] / "examples" / "subscribe.py"
+    with Mosquitto(folder) as broker, (folder / "lines").open("w") as lines:
+        command = [*HARKEN, "listen", "-", "--publish", endpoint, "--mqtt", broker.url]
+        command += [
+            "--history-file",
+            str(folder / "history"),
+            "--clips",
+            str(folder / "clips"),
+            "--clips-mb",
+            "100",
+        ]
+        with (
+            subprocess.Popen(
+                [HARKEN[0], example, endpoint], stdout=subprocess.DEVNULL
+            ) as subscriber,
+            subprocess.Popen(command, stdin=subprocess.PIPE, stdout=lines) as listener,
+        ):
+            for _ in range(24):
+                for at in range(0, len(hour), 120 * RATE):
+                    listener.stdin.write(hour[at : at + 120 * RATE])
+                    sizes.append(psutil.Process(listener.pid).memory_info().rss / 1e6)
+            subscriber.kill()
+    events = (folder / "lines").read_text().count('{"type":"onset"')
+    return (
+        f"{sizes[0]:.1f} MB after a minute, {sizes[59]:.1f} after an hour, "
+        f"{sizes[-1]:.1f} after 24; {events} onsets"
+    )
+
+
+def history(folder: Path) -> str:
+    """The million events span 100 days, so a day has ten thousand."""
+    times = time.time() * 1000 - np.arange(1_000_000)[::-1] * 8640
+    with closing(connect(folder / "history", 1)) as connection, connection:
+        rows = (
+            (int(t), f"{i:016x}", f"room{i % 4}", f"sound{i % 20}") for i, t in enumerate(times)
+        )
+        connection.executemany("INSERT INTO events VALUES (?, ?, ?, ?, 0.9, 2.5, NULL)", rows)
+    results = []
+    for options in ("--format csv", "--label sound3", "--by hour"):
+        began = time.perf_counter()
+        result = run(
+            "history",
+            "--history-file",
+            folder / "history",
+            "--since",
+            "yesterday",
+            "--until",
+            "today",
+            *options.split(),
+        )
+        results.append(
+            f"{options}: {time.perf_counter() - began:.2f} s "
+            f"for {len(result.stdout.splitlines()) - 1} rows"
+        )
+    return "; ".join(results)
+
+
+def dashboard(folder: Path) -> str:
+    soundfile.write(folder / "room.wav", homebench_seconds(90), RATE)
+    endpoint, results = free_endpoint(), []
+    tmux = ["tmux", "-u", "-S", folder / "tmux"]
+    sources = [f"{i}={folder}/room.wav" for i in range(16)]
+    with subprocess.Popen(
+        [*HARKEN, "listen", *sources, "--publish", endpoint, "--no-history", "--format", "none"]
+    ) as listener:
+        for width, height in (("80", "24"), ("200", "50")):
+            watch = f"exec {shlex.join([*HARKEN, 'watch', endpoint])}"
+            pid = subprocess.check_output(
+                [*tmux, "new", "-dP", "-F", "#{pane_pid}", "-x", width, "-y", height, watch]
+            )
+            time.sleep(14)
+            results.append(f"{width}x{height}: {load(int(pid), 10)}")
+            subprocess.run([*tmux, "kill-server"], check=True)
+            time.sleep(0.5)
+        listener.terminate()
+    return f"16 sources at {'; at '.join(results)}"
+
+
+if __name__ == "__main__":
+    run_cases(__doc__, one_day, history, dashboard)

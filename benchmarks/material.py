@@ -1,0 +1,62 @@
+"""The shared data, and its independent scorer."""
+
+import os
+import runpy
+from collections import defaultdict
+from collections.abc import Iterable
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from harken.engines.protocol import Floats
+from harken.offline.data.bank import Clip, read_rooms, table_clips
+from harken.offline.data.soundscapes import RATE
+from harken.realtime.audio_file import read_audio
+from harken.realtime.messages import Offset
+
+DATA = Path(os.environ["HARKEN_DATA"])
+SCORER = runpy.run_path(str(DATA / "score.py"))
+# Sounds that may hold a household class, so a report in them is not known to be false.
+UNSAFE = {
+    *("washing_up", "pouring_water", "water_drops", "brushing_teeth", "washing_machine"),
+    *("dishwasher", "boiling_water", "juicer", "eat", "drinking_sipping", "ringtone", "cafe"),
+}
+
+Events = defaultdict[str, defaultdict[str, list[tuple[float, ...]]]]
+
+
+@cache
+def read(file: Path) -> Floats:
+    return read_audio(file, RATE)
+
+
+@cache
+def rooms() -> list[Floats]:
+    return read_rooms(DATA / "corpus" / "rooms", RATE)
+
+
+@cache
+def dev_clips() -> list[Clip]:
+    return table_clips(DATA / "corpus" / "dev.tsv")
+
+
+def homebench(part: str) -> dict[str, Floats]:
+    return {file.name: read(file) for file in sorted((DATA / "homebench" / part).iterdir())}
+
+
+def homebench_seconds(seconds: int) -> Floats:
+    return np.concatenate([*homebench("events").values(), *homebench("distractors").values()])[
+        : seconds * RATE
+    ]
+
+
+def by_label(files: Iterable[tuple[str, Iterable[Any]]]) -> Events:
+    """Sounds or events, in the shape that the scorer takes."""
+    events: Events = defaultdict(lambda: defaultdict(list))
+    for name, found in files:
+        for event in found:
+            decided = (event.decided_s,) if isinstance(event, Offset) else ()
+            events[event.label][name].append((event.onset_s, event.offset_s, *decided))
+    return events

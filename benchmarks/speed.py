@@ -1,0 +1,199 @@
+"""harken beside YAMNet, one thread each. Run it on a quiet Linux machine; it takes five minutes."""
+
+import os
+
+os.environ["OPENBLAS_NUM_THREADS"] = "1"
+
+import argparse
+import statistics
+import subprocess
+import tempfile
+import threading
+import time
+from collections.abc import Callable, Generator
+from contextlib import closing
+from pathlib import Path
+
+import numpy as np
+import psutil
+import soundfile
+
+import harken
+from benchmarks.material import homebench_seconds
+from benchmarks.yamnet import Yamnet
+from harken.engines.model import Model
+from harken.engines.onnx_runtime import OnnxRuntimeEngine
+from harken.engines.protocol import Floats
+from harken.realtime.audio_file import read_converted
+from harken.realtime.listener import Listener
+from harken.realtime.messages import Event, Status
+from harken.realtime.outputs.base import Output
+from harken.realtime.outputs.zeromq import Publisher
+from harken.realtime.selection import Selection
+from harken.realtime.sources.base import Chunk, Source
+from harken.realtime.sources.playback import paced
+from tests.servers import PulseAudio
+from tests.support import HARKEN, RATE, free_endpoint
+
+STEP, STEP_S = 2560, 0.16
+STREAMS = 200
+
+
+def cpu_ms(
+    pushes: list[Callable[[Floats], object]], steps: Floats, turn: int, pace: bool
+) -> list[float]:
+    """Mean CPU time of a step. The contenders take turns, so that noise reaches them alike."""
+    totals = [0.0] * len(pushes)
+    for first in range(0, len(steps), turn):
+        for i, push in enumerate(pushes):
+            for samples in steps[first : first + turn]:
+                if pace:
+                    time.sleep(STEP_S)
+                began = time.process_time()
+                push(samples)
+                totals[i] += time.process_time() - began
+    return [1000 * total / len(steps) for total in totals]
+
+
+def flat_out(_: Path) -> str:
+    steps, peer = homebench_seconds(960).reshape(-1, STEP), Yamnet()
+    ours, theirs, window = cpu_ms(
+        [harken.Detector(engine="onnxruntime").push, peer.push, peer.window], steps, 200, False
+    )
+    return (
+        f"{ours:.3f} ms a step; YAMNet {theirs:.3f} ms ({theirs / ours:.1f}x), "
+        f"its bare window {window:.3f} ms"
+    )
+
+
+def in_real_time(_: Path) -> str:
+    steps = homebench_seconds(64).reshape(-1, STEP)
+    ours, theirs = cpu_ms(
+        [harken.Detector(engine="onnxruntime").push, Yamnet().push], steps, 10, True
+    )
+    return f"{ours:.3f} ms a step; YAMNet {theirs:.3f} ms ({theirs / ours:.2f}x)"
+
+
+def one_hour(folder: Path) -> str:
+    soundfile.write(folder / "hour.flac", homebench_seconds(3600), RATE)
+    began = time.perf_counter()
+    harken.detect(folder / "hour.flac", engine="onnxruntime")
+    ours, began = time.perf_counter() - began, time.perf_counter()
+    peer = Yamnet()
+    for samples in np.concatenate(list(read_converted(folder / "hour.flac", RATE))).reshape(
+        -1, 3 * STEP
+    ):
+        peer.push(samples)
+    theirs = time.perf_counter() - began
+    return f"{ours:.2f} s; YAMNet at its 480 ms hop {theirs:.2f} s ({theirs / ours:.1f}x)"
+
+
+class Replay(Source):
+    """A live source: it does not wait for the listener."""
+
+    def __init__(self, name: str, audio: Floats, start: float) -> None:
+        super().__init__(name)
+        self._audio, self._start = audio, start
+
+    def chunks(self) -> Generator[Chunk, None, None]:
+        yield from paced((Chunk(step, RATE) for step in self._audio.reshape(-1, STEP)), self._start)
+
+
+class Statuses(Output):
+    def __init__(self) -> None:
+        self.seen: list[Status] = []
+
+    def send(self, message: Event | Status) -> None:
+        if isinstance(message, Status):
+            self.seen.append(message)
+
+    def close(self) -> None:
+        pass
+
+
+def many_streams(_: Path) -> str:
+    model, audio, statuses = Model(), homebench_seconds(2400), Statuses()
+    start = time.monotonic() + 0.5
+    sources = [
+        (
+            Replay(str(i), audio[i * 10 * RATE :][: 60 * RATE], start + i * STEP_S / STREAMS),
+            Selection(model.info.labels),
+        )
+        for i in range(STREAMS)
+    ]
+    listener = Listener(sources, model.info, OnnxRuntimeEngine(model, STREAMS))
+    cores, began = os.sched_getaffinity(0), time.process_time()
+    os.sched_setaffinity(0, [min(cores)])  # the sources' threads inherit it
+    with closing(Publisher(free_endpoint())) as publisher:
+        thread = threading.Thread(target=listener.run, args=([publisher, statuses],))
+        thread.start()
+        thread.join()
+    os.sched_setaffinity(0, cores)
+    # A status gives the slowest step of its second, so this share is a lower bound for steps.
+    lags = np.array([status.lag_s for status in statuses.seen if status.lag_s])
+    ends = [status for status in statuses.seen if status.state == "ended"]
+    assert len(ends) == STREAMS and all(status.position_s == 60 for status in ends)
+    return (
+        f"{sum(status.dropped_samples for status in ends)} samples dropped; "
+        f"{np.mean(lags < STEP_S):.2%} "
+        f"of steps within a hop (worst {1000 * lags.max():.0f} ms); "
+        f"{(time.process_time() - began) / 60:.0%} of a core"
+    )
+
+
+def load(pid: int, seconds: float) -> str:
+    """The share of a core and the memory of a process with its children."""
+    processes = [psutil.Process(pid), *psutil.Process(pid).children(recursive=True)]
+    before = sum(sum(process.cpu_times()[:2]) for process in processes)
+    time.sleep(seconds)
+    share = (sum(sum(process.cpu_times()[:2]) for process in processes) - before) / seconds
+    return f"{share:.1%} of a core; {sum(p.memory_info().rss for p in processes) / 1e6:.0f} MB"
+
+
+def listening(folder: Path) -> str:
+    soundfile.write(folder / "room.wav", homebench_seconds(60), RATE)
+    with PulseAudio(folder) as pulse:
+        pulse.play(folder / "room.wav")
+        command = [
+            *HARKEN,
+            "listen",
+            "--engine",
+            "onnxruntime",
+            "--publish",
+            free_endpoint(),
+            "--history-file",
+            folder / "history",
+        ]
+        with subprocess.Popen(command, env=pulse.env, stdout=subprocess.DEVNULL) as listener:
+            time.sleep(4)
+            result = load(listener.pid, 30)
+            listener.terminate()
+    return f"{result}, with the capture process"
+
+
+def start_to_exit(folder: Path) -> str:
+    soundfile.write(folder / "short.wav", homebench_seconds(10), RATE)
+    times = []
+    for _ in range(9):
+        began = time.perf_counter()
+        subprocess.run(
+            [*HARKEN, "detect", folder / "short.wav"], check=True, stdout=subprocess.DEVNULL
+        )
+        times.append(time.perf_counter() - began)
+    return f"{statistics.median(times):.2f} s for a 10 s file"
+
+
+def run_cases(about: str | None, *cases: Callable[[Path], str]) -> None:
+    parser = argparse.ArgumentParser(description=about)
+    parser.add_argument(
+        "cases", nargs="*", help=f"any of {', '.join(case.__name__ for case in cases)}"
+    )
+    wanted = parser.parse_args().cases
+    for case in cases:
+        if not wanted or case.__name__ in wanted:
+            with tempfile.TemporaryDirectory() as folder:
+                print(f"{case.__name__:<15} {case(Path(folder))}", flush=True)
+
+
+if __name__ == "__main__":
+    run_cases(__doc__, flat_out, in_real_time, one_hour, many_streams, listening, start_to_exit)

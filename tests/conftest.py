@@ -1,0 +1,75 @@
+import os
+from pathlib import Path
+
+import pytest
+from hypothesis import settings
+
+from harken.engines.model import Model
+from harken.engines.tensorrt.library import load_tensorrt
+from harken.realtime.audio_file import read_audio
+from tests.gpu_double import GpuDouble
+from tests.support import DEMO, RATE, Process, need
+
+settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=30, database=None)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(autouse=True)
+def own_folders(tmp_path, monkeypatch):
+    """No test touches the user's history or plans."""
+    monkeypatch.delenv("ORT_DISABLE_TELEMETRY")  # each process must set it for itself
+    monkeypatch.setenv("XDG_DATA_HOME", str(tmp_path / "data"))
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
+
+
+@pytest.fixture(scope="session")
+def model():
+    return Model()
+
+
+@pytest.fixture(scope="session")
+def demo():
+    return read_audio(DEMO, RATE)
+
+
+@pytest.fixture(scope="session")
+def speech(demo):
+    """Three seconds, with one utterance from about 1.2 s to 2.4 s."""
+    return demo[: 3 * RATE]
+
+
+@pytest.fixture(scope="session")
+def music(demo):
+    """Five seconds of a guitar without a pause."""
+    return demo[13 * RATE : 18 * RATE]
+
+
+@pytest.fixture(scope="session")
+def data():
+    folder = Path(os.environ.get("HARKEN_DATA", ""))
+    need((folder / "homebench").is_dir(), "HARKEN_DATA does not name the shared data")
+    return folder
+
+
+@pytest.fixture
+def start():
+    """Starts `harken ARGUMENTS...`, and kills it after the test."""
+    processes = []
+
+    def start_process(*arguments, **options):
+        processes.append(Process(*arguments, **options))
+        return processes[-1]
+
+    yield start_process
+    for process in processes:
+        process.kill()
+
+
+@pytest.fixture
+def gpu_double(monkeypatch):
+    double = GpuDouble()
+    double.install(monkeypatch)
+    load_tensorrt.cache_clear()
+    yield double
+    load_tensorrt.cache_clear()
+    assert (double.depth, double.faults) == (0, [])

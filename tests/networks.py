@@ -1,0 +1,39 @@
+"""A small network with random weights, biases and batch-norm statistics."""
+
+import torch
+
+from harken.engines.settings import ClassSettings, DecoderSettings, FeatureSettings, ModelInfo
+from harken.offline.networks.causal_densenet import CausalDenseNet
+from harken.offline.recipe import Architecture, Block
+
+SMALL = Architecture(
+    stem_channels=8,
+    blocks=(
+        Block(channels=8, stride=(2, 2), growth=8, dilations=(1,)),
+        Block(channels=16, stride=(2, 4), growth=8, dilations=(1, 4)),
+    ),
+)
+
+
+def random_network(classes):
+    torch.manual_seed(0)
+    network = CausalDenseNet(SMALL, classes, 64).eval()
+    for name, tensor in network.state_dict().items():
+        if name.endswith(("running_var", "norm.weight")):
+            tensor.uniform_(0.5, 1.5)
+        elif name.endswith(("running_mean", "bias")):
+            tensor.normal_(0, 0.3)
+    return network
+
+
+def model_info(*classes, **decoder):
+    return ModelInfo(
+        format_version=1,
+        classes=classes or (ClassSettings(label="a"), ClassSettings(label="b")),
+        features=FeatureSettings(),
+        stride_frames=8,
+        step_frames=16,
+        delay_s=0.16,
+        decoder=DecoderSettings(**decoder),
+        provenance={},
+    )

@@ -1,0 +1,220 @@
+"""The real Textual app, with its clock and feed injected, and once in a real terminal."""
+
+import asyncio
+import subprocess
+import time
+from contextlib import closing
+from types import SimpleNamespace
+
+import msgspec
+import pytest
+import zmq
+from hypothesis import given
+from hypothesis import strategies as st
+
+from harken.realtime.dashboard.app import Dashboard
+from harken.realtime.dashboard.board import Board
+from harken.realtime.dashboard.event_log import EventLog
+from harken.realtime.dashboard.overview import Overview
+from harken.realtime.dashboard.source_bar import SourceBar
+from harken.realtime.dashboard.spectrogram import Spectrogram
+from harken.realtime.dashboard.timelines import Timelines
+from harken.realtime.history.writer import History
+from harken.realtime.messages import Frame, Message, Offset, Onset, Status, encode, iso_time
+from harken.realtime.subscriber import Subscriber
+from tests.support import HARKEN, free_endpoint, program, until
+
+LABELS = [f"sound_{i}" for i in range(19)] + ["dog_bark"]
+EVENT = {
+    "id": "1",
+    "source": "hall",
+    "label": "dog_bark",
+    "score": 0.9,
+    "onset_s": 1,
+    "decided_s": 1.3,
+}
+
+
+def frame(bark=False, source="hall"):
+    return Frame(
+        seq=0,
+        source=source,
+        position_s=1,
+        column_s=0.08,
+        delay_s=0.16,
+        level_dbfs=-33,
+        labels=LABELS,
+        scores=[0.0] * 18 + [0.41, 0.9 * bark],
+        thresholds=[0.8] * 20,
+        spectrum=[bytes([100 if bark else 0] * 32)] * 2,
+        cam=[[0] * 18 + [41, 0]] * 2,
+    )
+
+
+def status(source="hall", state="listening", **fields):
+    return Status(
+        seq=0,
+        source=source,
+        run="r",
+        engine="e",
+        state=state,
+        position_s=1,
+        level_dbfs=-33,
+        **fields,
+    )
+
+
+class Feed:
+    endpoints = ("tcp://127.0.0.1:1",)
+
+    def __init__(self):
+        self.queue = []
+
+    def poll(self):
+        while self.queue:
+            yield self.endpoints[0], self.queue.pop(0)
+
+
+def drive(script, size=(80, 24), history_file=None):
+    async def main():
+        feed, clock = Feed(), SimpleNamespace(now=0.0)
+        app = Dashboard(feed, history_file, lambda: clock.now)
+        async with app.run_test(size=size) as pilot:
+
+            async def screen(*messages, keys=""):
+                feed.queue += messages
+                await pilot.press(*keys.split())
+                await app.workers.wait_for_complete()
+                app.tick()
+                await pilot.pause()
+                return "\n".join(strip.text for strip in app.screen._compositor.render_strips())
+
+            await script(screen, clock)
+
+    asyncio.run(main())
+
+
+def line(text, word):
+    return next(row for row in text.splitlines() if word in row)
+
+
+@pytest.mark.parametrize("size", [(80, 24), (200, 50)])
+def test_the_live_view(size):
+    async def script(screen, clock):
+        assert "waiting for a listener on tcp://127.0.0.1:1" in await screen()
+        late = msgspec.structs.replace(frame(), cam=[[0] * 19 + [100]] * 2)
+        text = await screen(
+            status(lag_s=0.012), frame(True), late, frame(), Onset(seq=0, time=None, **EVENT)
+        )
+        assert all(
+            word in line(text, "harken") for word in ("hall", "listening", "lag 12 ms", "-33 dBFS")
+        )
+        assert "0.41" in line(text, "sound_18") and "┃" in line(
+            text, "sound_18"
+        )  # under its threshold
+        assert line(text, "dog_bark").index("██") == line(text, "▀").index("▀")  # in step
+        assert "dog_bark" in line(text, "sounding")
+        assert ("quieter classes" in text) == (size == (80, 24))
+        assert "1.5 s" in await screen(Offset(seq=1, time=None, offset_s=2.5, **EVENT))
+
+    drive(script, size)
+
+
+def test_it_says_when_the_listener_is_gone_and_recovers():
+    async def script(screen, clock):
+        assert "sounding" in await screen(status(open=[Onset(seq=0, time=None, **EVENT)]), frame())
+        clock.now = 4
+        text = await screen()
+        assert "listener is gone" in text and "sounding" not in text
+        text = await screen(status(), frame())
+        assert "listening" in text and "gone" not in text and "interrupted" in text
+
+    drive(script)
+
+
+def test_the_keys(tmp_path):
+    with closing(History(tmp_path / "history")) as history:
+        history.send(
+            Offset(seq=1, time=iso_time(time.time()), offset_s=8, **EVENT | {"label": "[red]cough"})
+        )
+
+    async def script(screen, clock):
+        await screen(status(), frame(), status("[b]porch\x1b", "lost", detail="no audio is coming"))
+        text = await screen(keys="slash d o g enter")
+        assert "dog_bark" in text and "sound_18" not in text
+        assert "sound_18" in await screen(keys="escape")
+        await screen(keys="space")
+        text = await screen(Onset(seq=0, time=None, **EVENT))
+        assert "PAUSED" in text and "sounding" not in text
+        assert "sounding" in await screen(keys="space")
+        text = await screen(keys="o")
+        assert "dog_bark" in line(text.partition("\n")[2], "hall") and "lost" in line(
+            text, r"[b]porch\x1b"
+        )
+        assert "no audio is coming" in line(await screen(keys="right"), "harken")
+        assert "7.0 s" in line(await screen(keys="h"), "[red]cough")
+        assert "pause the picture" in await screen(keys="question_mark")
+        assert "pause the picture" not in await screen(keys="escape")
+
+    drive(script, history_file=tmp_path / "history")
+
+
+values = st.sampled_from(
+    [None, -1, 0, 1e300, "", "\x00[/]", "9999-12-31T23:59:59-23:00", [], [[]], [""], {}]
+)
+
+
+@given(
+    st.lists(st.tuples(st.integers(0, 3), st.integers(0, 20), values), max_size=40),
+    st.integers(1, 90),
+)
+def test_no_message_that_decodes_can_break_the_drawing(edits, width):
+    board = Board(["a"])
+    messages = (
+        frame(),
+        status(),
+        Onset(seq=0, time=None, **EVENT),
+        Offset(seq=0, time=None, offset_s=2, **EVENT),
+    )
+    for kind, field, value in [(0, 2, "hall"), *edits]:
+        fields = msgspec.to_builtins(messages[kind])
+        fields[list(fields)[field % len(fields)]] = value
+        try:
+            board.take("a", msgspec.json.decode(encode(fields), type=Message))
+        except msgspec.DecodeError:
+            continue
+        for panel in (SourceBar, Spectrogram, Timelines, EventLog, Overview):
+            lines = panel(board).draw(width, 1 + width % 7)
+            assert all(segment.text.isprintable() for line in lines for segment in line)
+
+
+def test_the_subscriber_merges_listeners_and_skips_malformed_messages():
+    endpoints = [free_endpoint(), free_endpoint()]
+    junk = [b"", b"\xff", b"[]", b'{"type":"onset"}', b'{"type":"status","x":' + b"[" * 100_000]
+    with zmq.Context() as context, closing(Subscriber(endpoints)) as subscriber:
+        board = Board(subscriber.endpoints)
+        for endpoint in endpoints:
+            with context.socket(zmq.XPUB) as socket:
+                socket.bind(endpoint)
+                socket.recv(), socket.recv()
+                for body in (*junk, encode(status())):
+                    socket.send_multipart([b"status/", body])
+                board.take(*until(lambda: list(subscriber.poll()))[0])
+    assert [source.name for source in board.sources.values()] == [
+        f"hall @ {e[6:]}" for e in endpoints
+    ]
+
+
+def test_the_demo_in_a_real_terminal(tmp_path):
+    def tmux(*arguments):
+        command = [program("tmux"), "-u", "-S", tmp_path / "s", *arguments]
+        return subprocess.run(command, capture_output=True, text=True, check=True).stdout
+
+    tmux("new", "-d", "-x", "80", "-y", "24", f"{' '.join(HARKEN)} demo; echo exit $?; sleep 60")
+    try:
+        text = until(lambda: "sounding" in (shown := tmux("capture-pane", "-p")) and shown, 40)
+        assert "▀" in text and "dBFS" in text
+        tmux("send-keys", "q")
+        until(lambda: "exit 0" in tmux("capture-pane", "-p"))
+    finally:
+        tmux("kill-server")

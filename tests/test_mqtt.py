@@ -1,0 +1,208 @@
+"""The MQTT output against a real mosquitto."""
+
+import json
+import os
+import signal
+import subprocess
+import time
+from contextlib import contextmanager
+from datetime import datetime
+
+import numpy as np
+import pytest
+from paho.mqtt.client import CallbackAPIVersion, Client
+
+from tests.servers import Mosquitto
+from tests.support import RATE, Inbox, free_endpoint, json_lines, program, until
+
+BASE = "harken/home/hall"
+SILENCE = np.zeros(2 * RATE)
+
+
+@contextmanager
+def observer(broker):
+    inbox, client = Inbox(), Client(CallbackAPIVersion.VERSION2)
+    client.on_message = lambda _c, _d, m: inbox.add(
+        {"topic": m.topic, "text": m.payload.decode(errors="replace")}
+    )
+    client.connect("127.0.0.1", broker.port)
+    client.subscribe("#", 1)
+    client.loop_start()
+    inbox.publish = client.publish
+    inbox.latest = lambda topic: next((m["text"] for m in reversed(inbox.all(topic=topic))), None)
+    yield inbox
+    client.disconnect()
+    client.loop_stop()
+
+
+@pytest.fixture
+def broker(tmp_path):
+    with Mosquitto(tmp_path) as server:
+        yield server
+
+
+@pytest.fixture
+def listen(start, tmp_path):
+    def listen_to(url, extra="", source="hall", env=None):
+        (tmp_path / "harken.toml").write_text(f'[mqtt]\nurl = "{url}"\nnode = "home"\n{extra}')
+        return start(
+            "listen",
+            f"{source}=-",
+            "--config",
+            tmp_path / "harken.toml",
+            "--publish",
+            free_endpoint(),
+            env=env,
+        )
+
+    return listen_to
+
+
+def test_discovery_states_events_and_the_last_will(broker, listen, music, model):
+    listener = listen(broker.url)
+    listener.wait(type="status")
+    with observer(broker) as seen:  # it comes late, so all this was retained
+        config = json.loads(seen.wait(topic="homeassistant/device/harken_home-hall/config")["text"])
+        assert config["components"]["onset"]["event_types"] == model.info.labels
+        for component in config["components"].values():
+            if component["platform"] != "event":
+                seen.wait(topic=component["state_topic"])
+        listener.feed(music)
+        seen.wait(topic=f"{BASE}/available", text="online")
+        on = seen.wait(topic=f"{BASE}/sound/music", text="ON")
+        event = json.loads(seen.wait(topic=f"{BASE}/onset")["text"])
+        assert (event["event_type"], event["id"]) == ("music", listener.wait(type="onset")["id"])
+        listener.feed(SILENCE)
+        seen.wait(on["at"], topic=f"{BASE}/sound/music", text="OFF")
+        listener.kill()
+        seen.wait(topic="harken/home/available", text="offline")
+
+
+def test_controls_act_while_running(broker, listen, speech, music):
+    with observer(broker) as seen:
+        listener = listen(broker.url)
+        seen.wait(topic="harken/home/available", text="online")
+        for junk in (b"\xff", b"nan", b"99", b""):
+            seen.publish(f"{BASE}/sensitivity/set", junk)
+            seen.publish(f"{BASE}/enabled/speech/set", junk)
+        seen.publish(f"{BASE}/sensitivity/set", "-0.5")
+        seen.wait(topic=f"{BASE}/sensitivity", text="-0.5")
+        listener.feed(music)
+        listener.wait(type="onset", label="music")
+        seen.publish(f"{BASE}/enabled/music/set", "OFF")
+        seen.wait(topic=f"{BASE}/enabled/music", text="OFF")
+        listener.feed(np.tile(music, 2))
+        listener.wait(type="offset", label="music")  # though it plays on
+        listener.feed(np.r_[SILENCE, music, SILENCE, speech])
+        assert listener.finish()[0] == 0
+        seen.wait(topic="harken/home/available", text="offline")
+    assert [onset["label"] for onset in listener.all(type="onset")] == ["music", "speech"]
+
+
+@pytest.mark.parametrize(("fault", "repair"), [("kill", "start"), ("freeze", "thaw")])
+def test_after_an_outage_states_are_right_and_events_arrive(
+    broker, listen, speech, music, fault, repair
+):
+    listener = listen(broker.url)
+    with observer(broker) as seen:
+        seen.wait(topic="harken/home/available", text="online")
+        listener.feed(music)
+        seen.wait(topic=f"{BASE}/sound/music", text="ON")
+    getattr(broker, fault)()
+    time.sleep(1 if fault == "kill" else 13)  # a frozen broker is given up after two keep-alives
+    listener.feed(np.r_[SILENCE, speech, SILENCE])
+    listener.wait(timeout_s=3, type="offset", label="speech")
+    getattr(broker, repair)()
+    repaired = time.time()
+    with observer(broker) as seen:
+        until(lambda: seen.latest(f"{BASE}/sound/music") == "OFF", 6)
+        seen.wait(topic="homeassistant/device/harken_home-hall/config")
+        born = time.monotonic()
+        seen.publish("homeassistant/status", "online")
+        seen.wait(born, topic="homeassistant/device/harken_home-hall/config")
+        event = json.loads(seen.wait(timeout_s=3, topic=f"{BASE}/onset")["text"])
+        assert seen.latest("harken/home/available") == "online"
+    assert event["time"] == listener.wait(type="onset", label="speech")["time"]
+    assert datetime.fromisoformat(event["time"]).timestamp() < repaired
+    assert listener.finish(signal.SIGTERM)[1].count("MQTT broker") == 2  # lost, and back
+
+
+def test_a_sources_name_cannot_shape_a_topic(broker, listen):
+    with observer(broker) as seen:
+        listen(broker.url, source="Küche #1+")
+        seen.wait(topic="harken/home/available", text="online")
+    (config,) = (m for m in seen.messages if m["topic"].endswith("/config"))
+    assert json.loads(config["text"])["device"]["name"] == "harken Küche #1+"
+    assert all(m["topic"].isascii() and " " not in m["topic"] for m in seen.messages)
+
+
+def test_tls_and_a_password_from_the_environment(tmp_path, listen):
+    key, certificate, passwords = (tmp_path / name for name in ("key.pem", "ca.pem", "passwords"))
+    request = "req -x509 -newkey rsa:2048 -nodes -subj /CN=test -addext subjectAltName=IP:127.0.0.1"
+    subprocess.run(
+        [program("openssl"), *request.split(), "-keyout", key, "-out", certificate],
+        check=True,
+        capture_output=True,
+    )
+    subprocess.run([program("mosquitto_passwd"), "-c", "-b", passwords, "me", "hush"], check=True)
+    with Mosquitto(
+        tmp_path, f"certfile {certificate}\nkeyfile {key}\npassword_file {passwords}"
+    ) as broker:
+        url, trust = f"mqtts://me@127.0.0.1:{broker.port}", 'ca_file = "ca.pem"'
+        for extra, password, complaint in (
+            (trust, "wrongpw", "Not authorized"),
+            ("", "hush", "certificate"),
+            (trust, "hush", None),
+        ):
+            listener = listen(url, extra, env=os.environ | {"HARKEN_MQTT_PASSWORD": password})
+            listener.wait(type="status")
+            errors = listener.finish()[1]
+            assert complaint in errors if complaint else "MQTT" not in errors
+            assert password not in errors
+        client, topics = Client(CallbackAPIVersion.VERSION2), []
+        client.tls_set(str(certificate))
+        client.username_pw_set("me", "hush")
+        client.on_message = lambda _c, _d, message: topics.append(message.topic)
+        client.connect("127.0.0.1", broker.port)
+        client.subscribe(f"{BASE}/level")
+        until(lambda: client.loop(0.1) or topics)
+        assert topics == [f"{BASE}/level"]
+
+
+@pytest.mark.homeassistant
+def test_real_home_assistant(broker, listen, music, tmp_path, model):
+    if not (python := os.environ.get("HARKEN_HA_PYTHON")):
+        pytest.skip("HARKEN_HA_PYTHON is not set")
+    script, log = (
+        os.path.join(os.path.dirname(__file__), "home_assistant_core.py"),
+        tmp_path / "states",
+    )
+    listener = listen(broker.url)
+    with log.open("w") as out:
+        core = subprocess.Popen([python, script, tmp_path / "ha", str(broker.port)], stdout=out)
+
+    def states(entity):
+        return [
+            row
+            for row in json_lines(log.read_text().rpartition("\n")[0])
+            if row["entity"] == entity
+        ]
+
+    try:
+        until(lambda: states("switch.harken_hall_detect_music"), 90)
+        until(lambda: states("switch.harken_hall_detect_cough")[-1]["state"] == "off")
+        listener.feed(np.r_[music, SILENCE])
+        until(
+            lambda: (
+                "on off" in " ".join(s["state"] for s in states("binary_sensor.harken_hall_music"))
+            )
+        )
+        until(lambda: states("event.harken_hall_sound")[-1].get("event_type") == "music")
+        until(lambda: any(s["state"].startswith("-") for s in states("sensor.harken_hall_level")))
+        assert all(states(f"binary_sensor.harken_hall_{label}") for label in model.info.labels)
+        assert states("number.harken_hall_sensitivity")[-1]["state"] == "0"
+        listener.kill()
+        until(lambda: states("event.harken_hall_sound")[-1]["state"] == "unavailable")
+    finally:
+        core.kill()
+        core.wait()

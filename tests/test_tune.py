@@ -1,0 +1,71 @@
+import numpy as np
+import onnx
+import pytest
+import soundfile
+from msgspec.structs import replace
+
+import harken
+from harken.engines.model import Model
+from harken.offline.metrics import average_precision
+from harken.offline.model_writer import write_model
+from harken.offline.tune import Tally, shifted, tally
+from tests.support import RATE, assert_one_line, run
+
+
+def test_a_tally_by_hand():
+    truth, found = [(1, 3), (5, 6), (8, 9)], [(1.1, 3.3), (5.5, 6), (6.5, 6.8)]
+    assert tally(truth, found) == Tally(wanted=3, caught=2, exact=1, false_alarms=1, seconds=3 - 2)
+    assert average_precision(np.array([True, False, True]), np.array([3, 2, 1])) == pytest.approx(
+        5 / 6
+    )
+
+
+@pytest.fixture
+def hasty(model, tmp_path, demo):
+    """A model whose thresholds for `laughter` are so low that the demo's cough passes them."""
+    soundfile.write(tmp_path / "cough.wav", demo[10 * RATE : 12 * RATE], RATE)
+    for shift in np.arange(0, -9, -0.5):
+        classes = [
+            shifted(c, (shift, shift)) if c.label == "laughter" else c for c in model.info.classes
+        ]
+        write_model(
+            onnx.load(model.path),
+            replace(model.info, classes=tuple(classes)),
+            tmp_path / "hasty.onnx",
+        )
+        if harken.detect(tmp_path / "cough.wav", tmp_path / "hasty.onnx", only=["laughter"]):
+            return tmp_path / "hasty.onnx"
+    pytest.fail("no threshold is that low")
+
+
+def test_tuning_removes_a_false_alarm_and_keeps_the_true_events(hasty, tmp_path, demo):
+    (tmp_path / "home").mkdir()
+    soundfile.write(tmp_path / "home" / "a.wav", demo[3 * RATE : 6 * RATE], RATE)
+    rows = "a.wav;1,0;2,3;Laughter\ncough.wav;0,5;1,2;cough\ncough.wav;0;1;kettle\n"
+    (tmp_path / "home.csv").write_text(f"filename;onset;offset;event_label\n{rows}")
+    result = run("tune", tmp_path / "home.csv", "--model", hasty, "--out", tmp_path / "tuned.onnx")
+    assert result.returncode == 0 and "kettle" in result.stderr
+    for file, label in (("cough.wav", "cough"), ("home/a.wav", "laughter")):
+        assert [e.label for e in harken.detect(tmp_path / file, tmp_path / "tuned.onnx")] == [label]
+    pairs = zip(Model(hasty).info.classes, Model(tmp_path / "tuned.onnx").info.classes, strict=True)
+    assert all(old == new for old, new in pairs if old.label not in ("cough", "laughter"))
+
+
+def test_a_folder_per_label(hasty, tmp_path):
+    (tmp_path / "clips" / "cough").mkdir(parents=True)
+    file = (tmp_path / "cough.wav").rename(tmp_path / "clips" / "cough" / "1.wav")
+    assert (
+        run("tune", tmp_path / "clips", "--model", hasty, "--out", hasty, "--force").returncode == 0
+    )
+    assert [event.label for event in harken.detect(file, hasty)] == ["cough"]
+
+
+def test_mistakes_are_named_and_overwrite_nothing(tmp_path):
+    (tmp_path / "labels.tsv").write_text("filename\tevent_label\ngone.wav\tcough\n")
+    assert_one_line(
+        run("tune", tmp_path / "labels.tsv", "--out", tmp_path / "new.onnx"), "line 2", "gone.wav"
+    )
+    assert_one_line(
+        run("tune", tmp_path / "labels.tsv", "--out", tmp_path / "labels.tsv"), "--force"
+    )
+    assert [file.name for file in tmp_path.iterdir()] == ["labels.tsv"]
