@@ -1,10 +1,7 @@
 """harken beside YAMNet, one thread each. Run it on a quiet Linux machine; it takes five minutes."""
 
-import os
-
-os.environ["OPENBLAS_NUM_THREADS"] = "1"
-
 import argparse
+import os
 import statistics
 import subprocess
 import tempfile

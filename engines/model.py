@@ -15,8 +15,9 @@ INFO_KEY = "harken"
 # The CRC-32 of the whole file, taken while this entry holds `NO_CHECKSUM`.
 CHECKSUM_KEY, NO_CHECKSUM = "harken.checksum", b"crc32:--------"
 BACKGROUND_KEY = "harken.background"
-# The graph's tensors. The state named NAME comes out as NEXT + NAME.
-LFBE, CAM, EMBEDDING, NEXT = "lfbe", "cam", "embedding", "next_"
+# LFBE is (batch, 1, frames, bands) and CAM is (batch, columns, 1, cam_width). Every other input
+# is state, which comes out again under its name after NEXT.
+LFBE, CAM, NEXT = "lfbe", "cam", "next_"
 HEAD_WEIGHT, HEAD_BIAS = "head_weight", "head_bias"
 
 ModelPath = str | PathLike[str] | None
@@ -43,7 +44,7 @@ class Model:
             raise HarkenError(f"{self.path}: cannot read the model: {error.strerror}") from error
         try:
             self.session = onnxruntime.InferenceSession(
-                self.content, _options(threads), ["CPUExecutionProvider"]
+                self.content, session_options(threads), ["CPUExecutionProvider"]
             )
         except Exception as error:  # ONNX Runtime's errors share no narrower base
             raise HarkenError(f"{self.path}: damaged, or not an ONNX model") from error
@@ -55,8 +56,8 @@ class Model:
             name: tuple(shape[1:]) for name, shape in inputs.items() if name != LFBE
         }
         if (
-            inputs.get(LFBE, [])[2:] != [self.info.features.bands]
-            or outputs.get(CAM, [])[2:] != [self.info.cam_width]
+            inputs.get(LFBE, [])[3:] != [self.info.features.bands]
+            or outputs.get(CAM, [])[3:] != [self.info.cam_width]
             or any(NEXT + name not in outputs for name in self.state_shapes)
         ):
             raise HarkenError(f"{self.path}: damaged: its graph does not match its metadata")
@@ -85,7 +86,7 @@ class Model:
             raise HarkenError(f"{self.path}: damaged metadata: {error}") from error
 
 
-def _options(threads: int) -> onnxruntime.SessionOptions:
+def session_options(threads: int) -> onnxruntime.SessionOptions:
     onnxruntime.disable_telemetry_events()  # in case it was loaded before harken
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = threads

@@ -46,11 +46,11 @@ class OnnxRuntimeEngine:
         for start in range(0, len(slots), MAX_BATCH):
             rows = np.array(slots[start : start + MAX_BATCH])
             feed = {name: state[rows] for name, state in self._state.items()}
-            feed[LFBE] = lfbe[start : start + MAX_BATCH]
+            feed[LFBE] = lfbe[start : start + MAX_BATCH, None]
             cam, *carried = self._session.run(self._outputs, feed)
             for state, new in zip(self._state.values(), carried, strict=True):
                 state[rows] = new
-            cams.append(cam)
+            cams.append(cam[:, :, 0])
         return np.concatenate(cams)
 
     def reset(self, slot: int) -> None:
@@ -60,10 +60,10 @@ class OnnxRuntimeEngine:
     def _bind(self, before: dict[str, Floats], after: dict[str, Floats]) -> Any:
         binding = self._session.io_binding()
         for bind, arrays in (
-            (binding.bind_input, {LFBE: self._lfbe, **before}),
+            (binding.bind_input, {LFBE: self._lfbe[:, None], **before}),
             (
                 binding.bind_output,
-                {CAM: self._cam, **{NEXT + name: a for name, a in after.items()}},
+                {CAM: self._cam[:, :, None], **{NEXT + name: a for name, a in after.items()}},
             ),
         ):
             for name, array in arrays.items():

@@ -24,7 +24,7 @@ class FeatureSettings(Settings, frozen=True, kw_only=True):
     """
 
     sample_rate: Positive = 16000
-    frame_samples: Positive = 400
+    frame_samples: Annotated[int, Meta(gt=0, multiple_of=2)] = 400
     hop_samples: Positive = 160
     bands: Positive = 64
     low_hz: float = 50.0
@@ -60,7 +60,7 @@ class ModelInfo(Settings, frozen=True, kw_only=True):
     features: FeatureSettings
     stride_frames: Positive
     step_frames: Positive
-    delay_s: Seconds
+    delay_s: Annotated[float, Meta(ge=0, le=4)]
     decoder: DecoderSettings
     provenance: dict[str, Any]
 

@@ -13,7 +13,7 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor, nn
 
-from harken.engines.model import BACKGROUND_KEY, CAM, EMBEDDING, LFBE, NEXT
+from harken.engines.model import BACKGROUND_KEY, CAM, LFBE, NEXT
 from harken.engines.protocol import Floats
 from harken.engines.settings import FORMAT_VERSION, ClassSettings, DecoderSettings, ModelInfo
 from harken.offline import background
@@ -39,25 +39,25 @@ class Streaming(nn.Module):
             if isinstance(layer, CausalConv):
                 layer.fold()
         head = network.classifier.state_dict()
-        self.head_weight = nn.Parameter(head["weight"][:classes, :, 0, 0].T.contiguous())
+        self.head_weight = nn.Parameter(head["weight"][:classes].clone())
         self.head_bias = nn.Parameter(head["bias"][:classes].clone())
         self._pooling = pooling
 
     def forward(self, lfbe: Tensor, state: list[Tensor]) -> tuple[Tensor, ...]:
+        """The ends keep the convolutions' four axes: each kind of node costs a live step dearly."""
         features, carried = self.network.feature_map(lfbe, state)
-        # The head is linear, so the CAM's mean is the head of the features' mean.
-        embedding = features.mean(dim=3).transpose(1, 2)
-        cam = embedding @ self.head_weight + self.head_bias
+        cam = nn.functional.conv2d(features, self.head_weight, self.head_bias)
         if self._pooling == "max":
-            maps = features.permute(0, 2, 3, 1) @ self.head_weight + self.head_bias
-            cam = torch.cat([cam, maps.amax(dim=2)], dim=2)
-        return cam, embedding, *carried
+            cam = torch.cat([cam.mean(3, keepdim=True), cam.amax(3, keepdim=True)], dim=1)
+        elif cam.shape[3] > 1:
+            cam = cam.mean(3, keepdim=True)
+        return cam.permute(0, 2, 3, 1), *carried
 
 
 def to_onnx(network: CausalDenseNet, info: ModelInfo) -> onnx.ModelProto:
     module = Streaming(network, len(info.classes), info.decoder.frame_pooling).eval()
-    lfbe = torch.zeros(2, 4 * info.step_frames, info.features.bands)
-    state = [torch.zeros(tensor.shape) for tensor in module.network(lfbe)[1]]
+    lfbe = torch.zeros(2, 1, 4 * info.step_frames, info.features.bands)
+    state = [torch.zeros(tensor.shape) for tensor in module.network.feature_map(lfbe)[1]]
     names = [f"state_{i}" for i in range(len(state))]
     free = torch.export.Dim.DYNAMIC
     logging.getLogger("torch.onnx").setLevel(logging.ERROR)
@@ -67,8 +67,8 @@ def to_onnx(network: CausalDenseNet, info: ModelInfo) -> onnx.ModelProto:
             module,
             (lfbe, state),
             input_names=[LFBE, *names],
-            output_names=[CAM, EMBEDDING, *(NEXT + name for name in names)],
-            dynamic_shapes=({0: free, 1: free}, [{0: free}] * len(state)),
+            output_names=[CAM, *(NEXT + name for name in names)],
+            dynamic_shapes=({0: free, 2: free}, [{0: free}] * len(state)),
             opset_version=OPSET,
             verbose=False,
         )
@@ -88,8 +88,10 @@ def _tidy(graph: onnx.GraphProto) -> None:
     for tensor in (*graph.input, *graph.output):
         axes = tensor.type.tensor_type.shape.dim
         axes[0].dim_param = "batch"
-        if tensor.name in (LFBE, CAM, EMBEDDING):
-            axes[1].dim_param = "frames" if tensor.name == LFBE else "columns"
+        if tensor.name == LFBE:
+            axes[2].dim_param = "frames"
+        elif tensor.name == CAM:
+            axes[1].dim_param = "columns"
 
 
 def export(folder: Path, out: Path) -> None:
@@ -120,7 +122,9 @@ def _background(network: CausalDenseNet, mixtures: NDArray[np.float16]) -> Float
     """A few embeddings from each mixture, evenly spread over it."""
     samples = []
     for batch in torch.split(torch.from_numpy(mixtures), 32):
-        embeddings = network.eval().feature_map(batch.float())[0].mean(dim=3).transpose(1, 2)
+        embeddings = (
+            network.eval().feature_map(batch.float().unsqueeze(1))[0].mean(dim=3).transpose(1, 2)
+        )
         windows = background.window_means(embeddings.numpy())
         places = np.linspace(0, windows.shape[1], 2 * BACKGROUND_PER_MIXTURE, endpoint=False)
         samples.append(windows[:, places[1::2].astype(int)].reshape(-1, windows.shape[2]))

@@ -3,7 +3,7 @@
 import os
 import tomllib
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any
 
 import msgspec
 
@@ -85,7 +85,7 @@ class Recipe(Settings, frozen=True, kw_only=True):
     dev: Clips | None = None
     mixing: Mixing = Mixing()
     features: FeatureSettings = FeatureSettings()
-    delay_frames: int = 16
+    delay_frames: Annotated[int, msgspec.Meta(ge=0, le=200)] = 16
     seed: int = 0
     licence: str = "unstated"
 

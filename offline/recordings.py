@@ -62,7 +62,7 @@ def replay(heard: Heard, info: ModelInfo, selection: Selection) -> list[Offset]:
     """The events that the live decoder gives with the settings in `info`."""
     stream = Stream("", info, selection)
     stream.position = heard.samples
-    events = stream.decode(heard.cam, heard.lfbe) + stream.close()
+    events = stream.decode_last(heard.cam, heard.lfbe)
     return [event for event in events if isinstance(event, Offset)]
 
 

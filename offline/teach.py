@@ -13,12 +13,13 @@ from numpy.typing import NDArray
 from onnx import numpy_helper
 
 from harken.engines.errors import HarkenError
-from harken.engines.model import CAM, EMBEDDING, HEAD_BIAS, HEAD_WEIGHT, LFBE, Model
+from harken.engines.model import CAM, HEAD_BIAS, HEAD_WEIGHT, Model
 from harken.engines.protocol import Floats
 from harken.engines.settings import ClassSettings, ModelInfo
 from harken.offline import background
 from harken.offline.data.acoustics import imagined_room, reverberate
 from harken.offline.data.activity import active_hops, spans
+from harken.offline.embedding import Embedder
 from harken.offline.model_writer import write_model
 from harken.realtime.decoder import sigmoid
 from harken.realtime.features import lfbe
@@ -86,11 +87,15 @@ def teach(
     check_count(len(examples))
     for example in examples:
         check_audible(example, rate)
-    copies = [_copies(model, example.samples, EXAMPLE_BUDGET_S, rng) for example in examples]
+    embed = Embedder(model)
+    copies = [_copies(embed, info, example.samples, EXAMPLE_BUDGET_S, rng) for example in examples]
     pieces = [c[at : at + 10 * rate] for c in counters for at in range(0, len(c), 10 * rate)]
     against = [
         np.concatenate(
-            [copy.windows for copy in _copies(model, piece, COUNTER_BUDGET_S / len(pieces), rng)]
+            [
+                copy.windows
+                for copy in _copies(embed, info, piece, COUNTER_BUDGET_S / len(pieces), rng)
+            ]
         )
         for piece in pieces
     ]
@@ -128,11 +133,12 @@ def _without(items: Sequence[_Item], fold: int) -> list[_Item]:
     return [item for i, item in enumerate(items) if i % FOLDS != fold]
 
 
-def _copies(model: Model, samples: Floats, budget_s: float, rng: Generator) -> list[_Copy]:
+def _copies(
+    embed: Embedder, info: ModelInfo, samples: Floats, budget_s: float, rng: Generator
+) -> list[_Copy]:
     """The recording over noise, then also at other speeds and in rooms, for `budget_s` in all."""
-    info, features = model.info, model.info.features
+    features = info.features
     rate, hop, stride = features.sample_rate, features.hop_samples, info.stride_frames
-    state = {name: np.zeros((1, *shape), np.float32) for name, shape in model.state_shapes.items()}
     copies: list[_Copy] = []
     while budget_s > 0:
         dry = (
@@ -150,8 +156,7 @@ def _copies(model: Model, samples: Floats, budget_s: float, rng: Generator) -> l
         if copies and rng.random() < 0.7:
             heard = reverberate(dry, imagined_room(rate, rng), rng)[: len(dry)]
         energy = _in_noise(np.exp(lfbe(heard, features)), active.sum(), rng)
-        frames = np.log(energy + np.float32(features.floor))[None]
-        embeddings = model.session.run([EMBEDDING], {LFBE: frames, **state})[0][0]
+        embeddings = embed(np.log(energy + np.float32(features.floor)))
         columns = active[: len(dry) // hop].reshape(-1, stride).max(axis=1, keepdims=True)
         copies.append(
             _Copy(background.window_means(embeddings), background.window_means(columns)[:, 0])
@@ -203,12 +208,12 @@ def _fit(
 
 def _write(model: Model, settings: ClassSettings, weights: Floats, bias: float, out: Path) -> None:
     proto = onnx.load_from_string(model.content)
-    additions = {HEAD_WEIGHT: weights[:, None], HEAD_BIAS: np.array([bias], np.float32)}
+    additions = {HEAD_WEIGHT: weights.reshape(1, -1, 1, 1), HEAD_BIAS: np.array([bias], np.float32)}
     for tensor in proto.graph.initializer:
         if tensor.name in additions:
-            wider = np.concatenate([numpy_helper.to_array(tensor), additions[tensor.name]], axis=-1)
+            wider = np.concatenate([numpy_helper.to_array(tensor), additions[tensor.name]])
             tensor.CopyFrom(numpy_helper.from_array(wider, tensor.name))
     info = replace(model.info, classes=(*model.info.classes, settings))
     cam = next(output for output in proto.graph.output if output.name == CAM)
-    cam.type.tensor_type.shape.dim[2].dim_value = info.cam_width
+    cam.type.tensor_type.shape.dim[3].dim_value = info.cam_width
     write_model(proto, info, out)

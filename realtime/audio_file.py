@@ -128,9 +128,10 @@ def read_converted(path: str | os.PathLike[str], rate: int) -> Iterator[Floats]:
     for block in read_blocks(path):
         try:
             convert = convert or Converter(block.rate, rate)
+            samples = convert(block.samples)
         except HarkenError as error:
             raise HarkenError(f"{os.fspath(path)}: {error}") from error
-        yield convert(block.samples)
+        yield samples
     if convert:
         yield convert.flush()
 

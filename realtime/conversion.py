@@ -12,6 +12,7 @@ MIN_RATE, MAX_RATE = 4000, 384_000
 MAX_CHANNELS = 64
 # Far above any real recording, and far below where energies would overflow float32.
 MAX_AMPLITUDE = 1e4
+BLAS_ELEMENTS = 1 << 17
 _FLOAT32 = np.dtype(np.float32)
 
 
@@ -35,9 +36,10 @@ class Converter:
         """(n,) or (n, channels), float in [-1, 1] or int16, to (m,) float32."""
         audio: Floats = samples if samples.dtype is _FLOAT32 else _to_float(samples)  # type: ignore[assignment]
         # One dot product finds NaN, infinity and absurd values alike.
-        flat = audio if audio.ndim == 1 else audio.ravel("K")
-        if not np.vdot(flat, flat) < MAX_AMPLITUDE**2:
+        if not np.vdot(audio, audio) < MAX_AMPLITUDE**2:
             audio = np.where(np.abs(audio) < MAX_AMPLITUDE, audio, np.float32(0))
+            if np.median(np.abs(audio)) > 2:
+                raise HarkenError("expected float samples in [-1, 1]; these are far larger")
         if audio.ndim != 1:
             audio = self._downmix(audio)
         if self._resampler is not None:
@@ -69,7 +71,10 @@ class Converter:
         power = products.diagonal()
         loudest = power.argmax()
         opposed = products[loudest] < -0.9 * np.sqrt(power) * np.sqrt(power[loudest])
-        return audio @ np.where(opposed, np.float32(-1 / channels), np.float32(1 / channels))
+        weights = np.where(opposed, np.float32(-1 / channels), np.float32(1 / channels))
+        # In pieces, since a larger product would wake OpenBLAS's threads.
+        rows = BLAS_ELEMENTS // channels
+        return np.concatenate([audio[i : i + rows] @ weights for i in range(0, len(audio) or 1, rows)])
 
 
 def _to_float(samples: Samples) -> Floats:

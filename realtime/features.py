@@ -1,6 +1,8 @@
 """Log filter bank energies, computed once for each frame however the audio is cut."""
 
 from functools import cache
+from importlib import import_module
+from math import gcd
 from typing import Any
 
 import numpy as np
@@ -10,8 +12,20 @@ from numpy.typing import NDArray
 from harken.engines.protocol import Floats
 from harken.engines.settings import FeatureSettings
 
+try:
+    # With cold caches, `np.fft.rfft` spends a seventh of a live step on its way to this ufunc.
+    _rfft = import_module("numpy.fft._pocketfft_umath").rfft_n_even
+except (ImportError, AttributeError):  # it is private, so a later numpy may move it
+
+    def _rfft(frames: Floats, _scale: Floats, out: NDArray[Any]) -> None:
+        np.fft.rfft(frames, out=out)
+
+
+_UNSCALED = np.array(1, np.float32)
 # The scratch arrays of this many frames stay in the second-level cache.
 CHUNK_FRAMES = 128
+# A product of more frames at once would wake OpenBLAS's threads, which then spin for a long time.
+GROUP_FRAMES = 16
 
 
 def band_edges_hz(settings: FeatureSettings) -> NDArray[np.float64]:
@@ -29,8 +43,6 @@ def _weights(settings: FeatureSettings) -> tuple[Floats, Floats]:
     bins = np.fft.rfftfreq(settings.frame_samples, 1 / settings.sample_rate)
     filters = [np.interp(bins, edges[i : i + 3], (0, 1, 0)) for i in range(settings.bands)]
     window = np.hanning(settings.frame_samples + 1)[:-1]
-    # numpy's float32 FFT is fast only with a norm, so the window undoes that scaling.
-    window *= settings.frame_samples
     matrix = np.repeat(np.transpose(filters), 2, axis=0)
     return window.astype(np.float32), np.ascontiguousarray(matrix, np.float32)
 
@@ -58,8 +70,9 @@ class Lfbe:
         self._head[:] = self._tail
         self._body[:] = samples
         np.multiply(self._frames, self._window, self._windowed)
-        np.fft.rfft(self._windowed, norm="forward", out=self._spectrum)
-        energy: Floats = np.square(self._parts, self._parts).dot(self._filters)
+        _rfft(self._windowed, _UNSCALED, self._spectrum)
+        np.square(self._parts, self._parts)
+        energy: Floats = np.matmul(self._parts, self._filters).reshape(-1, self._settings.bands)
         np.add(energy, self._floor, energy)
         np.log(energy, energy)
         return energy
@@ -75,7 +88,8 @@ class Lfbe:
         self._spectrum: NDArray[Any] = np.empty(
             (len(self._frames), len(self._filters) // 2), np.complex64
         )
-        self._parts = self._spectrum.view(np.float32)
+        group = gcd(len(self._frames), GROUP_FRAMES)
+        self._parts = self._spectrum.view(np.float32).reshape(-1, group, len(self._filters))
         self._size = size
 
 

@@ -1,6 +1,7 @@
 """The live loop: every source that has a step ready goes through the engine as one batch."""
 
 import logging
+import math
 import time
 from collections.abc import Callable, Sequence
 from contextlib import suppress
@@ -99,9 +100,11 @@ class Listener:
                 inbox.get()()
             self._step()
             if (now := time.monotonic()) >= status_at:
-                status_at = max(status_at + STATUS_S, now + STATUS_S / 2)
+                # If this whole process was held up, its sources have had no chance to speak yet.
+                punctual = now - status_at < STATUS_S / 2
                 for channel in self.channels:
-                    self._check(channel, now)
+                    self._check(channel, now if punctual else -math.inf)
+                status_at = max(status_at + STATUS_S, now + STATUS_S / 2)
 
     def _deliver(self, channel: Channel, item: Item) -> None:
         self._inbox.put(partial(self._receive, channel, item))

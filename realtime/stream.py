@@ -41,6 +41,7 @@ class Stream:
         self.features = Lfbe(info.features)
         self._wall_clock = wall_clock
         self._step = info.step_samples
+        self._delay = round(info.delay_s * info.features.sample_rate)
         self._held = np.empty(self._step, np.float32)
         self._held_count = 0
         self._origin = 0  # where the decoder's first column begins
@@ -73,23 +74,27 @@ class Stream:
         decisions = self.decoder.push(cam, lfbe)
         return [self._message(decision) for decision in decisions] if decisions else []
 
+    def decode_last(self, cam: Floats, lfbe: Floats) -> list[Event]:
+        """Leave out the columns that describe the silence after the end, and close what is open."""
+        columns = math.ceil((self.position - self._origin + self._delay) / self.info.column_samples)
+        return self.decode(cam[: columns - self.decoder.columns], lfbe) + self._close()
+
     def finish(self, engine: Engine, slot: int = 0) -> list[Event]:
-        """The audio is over: let the model see past its end, then `interrupt`."""
+        """The audio is over: let the model see past its end, then start afresh."""
         events = []
         if self.position > self._origin:
-            end = self.position
-            wait = self._held_count + round(self.info.delay_s * self.info.features.sample_rate)
-            blocks = self.cut(np.zeros(wait + -wait % self._step - self._held_count, np.float32))
-            self.position = end
-            events = [event for block in blocks for event in self.advance(block, engine, slot)]
+            held = self._held[: self._held_count]
+            silence = self._delay + -(len(held) + self._delay) % self._step
+            lfbe = self.features(np.pad(held, (0, silence or self._step)))
+            events = self.decode_last(engine.step(lfbe[None], (slot,))[0], lfbe)
         return events + self.interrupt(engine, slot)
 
-    def close(self) -> list[Event]:
+    def _close(self) -> list[Event]:
         return [self._message(decision) for decision in self.decoder.close()]
 
     def interrupt(self, engine: Engine, slot: int = 0, skipped: int = 0) -> list[Event]:
         """Close the open events, and start afresh `skipped` samples on. It raises no event."""
-        events = self.close()
+        events = self._close()
         engine.reset(slot)
         self.decoder.reset()
         self.features = Lfbe(self.info.features)

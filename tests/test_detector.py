@@ -103,6 +103,7 @@ def test_sensitivity_moves_all_classes_or_one(demo):
         ({"threads": 0}, None, "thread"),
         ({}, np.zeros(10, np.int32), "int16, not int32"),
         ({}, np.zeros((2, 16000), np.float32), r"\(n, channels\)"),
+        ({}, np.full(16000, 3000.0), r"in \[-1, 1\]"),
         ({}, np.float32(0), r"\(n, channels\)"),
     ],
 )

@@ -44,7 +44,7 @@ def frames(demo, model):
 
 def assert_whole_file_cam(name, model, parts, frames):
     state = {key: np.zeros((1, *shape), np.float32) for key, shape in model.state_shapes.items()}
-    expected = model.session.run([CAM], {LFBE: frames[None], **state})[0][0]
+    expected = model.session.run([CAM], {LFBE: frames[None, None], **state})[0][0, :, 0]
     found = np.concatenate(parts)
     assert (found.shape, found.dtype) == (expected.shape, np.float32)
     np.testing.assert_allclose(found, expected, atol=TOLERANCE[name])

@@ -3,6 +3,7 @@
 import csv
 import io
 import shutil
+import signal
 import subprocess
 import tracemalloc
 
@@ -174,3 +175,12 @@ def test_mistaken_options_are_one_line():
     assert_one_line(run("detect", DEMO, "--model", "nowhere.onnx"), "nowhere.onnx")
     assert_one_line(run("detect", DEMO, "--sensitivity", "0,5"), "such as 0.5")
     assert_one_line(run("detect"), "PATH")
+
+
+def test_an_interrupted_run_leaves_no_event_open(start, tmp_path, demo):
+    soundfile.write(tmp_path / "long.wav", np.tile(demo, 200), RATE)
+    detect = start("detect", tmp_path / "long.wav", "--format", "jsonl")
+    detect.wait(type="onset")
+    assert detect.finish(signal.SIGTERM) == (130, "")
+    assert not detect.all(type="status")
+    detect.assert_all_closed()

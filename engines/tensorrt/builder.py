@@ -5,7 +5,7 @@ import onnx
 from onnx import TensorProto, helper, numpy_helper
 
 from harken.engines.errors import HarkenError
-from harken.engines.model import EMBEDDING, LFBE, Model
+from harken.engines.model import LFBE, Model
 from harken.engines.protocol import MAX_STEPS
 from harken.engines.tensorrt.library import TensorRt, require
 
@@ -13,11 +13,9 @@ WORKSPACE_BYTES = 1 << 30
 
 
 def plan_source(model: Model, half: bool) -> bytes:
-    """The graph without what only teaching needs. A plan has the precision of its graph."""
+    """The bare graph. A plan has the precision of its graph."""
     proto = onnx.load_from_string(model.content)
     del proto.metadata_props[:]
-    for output in [output for output in proto.graph.output if output.name == EMBEDDING]:
-        proto.graph.output.remove(output)
     if half:
         _to_half(proto.graph)
     return bytes(proto.SerializeToString())
@@ -52,7 +50,7 @@ def build_plan(tensorrt: TensorRt, model: Model, half: bool, max_batch: int) -> 
         cause = " ".join(str(parser.get_error(0)).split())
         raise HarkenError(f"{model.path}: TensorRT cannot read it: {cause}")
     profile = builder.create_optimization_profile()
-    step, most = ((steps * info.step_frames, info.features.bands) for steps in (1, MAX_STEPS))
+    step, most = ((1, steps * info.step_frames, info.features.bands) for steps in (1, MAX_STEPS))
     profile.set_shape(LFBE, (1, *step), (1, *step), (max_batch, *most))
     for name, shape in model.state_shapes.items():
         profile.set_shape(name, (1, *shape), (1, *shape), (max_batch, *shape))

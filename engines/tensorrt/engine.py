@@ -72,7 +72,7 @@ class TensorRtEngine:
         inputs.reshape(shape)[rows] = lfbe
         with self._gpu.current():
             if frames != self._frames:
-                require(context.set_input_shape(LFBE, shape), "set_input_shape")
+                require(context.set_input_shape(LFBE, (streams, 1, *shape[1:])), "set_input_shape")
                 self._frames = frames
             self._point(self._state)
             self._point(self._spare, NEXT)

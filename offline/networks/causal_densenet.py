@@ -95,18 +95,18 @@ class CausalDenseNet(nn.Module):
     def feature_map(
         self, lfbe: Tensor, state: Sequence[Tensor] = ()
     ) -> tuple[Tensor, list[Tensor]]:
-        """(batch, frames, bands) to (batch, channels, columns, rows), and the next state.
+        """(batch, 1, frames, bands) to (batch, channels, columns, rows), and the next state.
 
         `frames` is a multiple of `stride_frames`. No state means the start of a stream.
         """
         past, carried = list(state), list[Tensor]()
-        x = self.stem(lfbe.unsqueeze(1), past, carried)
+        x = self.stem(lfbe, past, carried)
         for layer, dense in zip(self.layers, self.dense, strict=True):
             y = layer(x, past, carried)
             x = torch.cat([x, y], dim=1) if dense else y
         return x, carried
 
     def forward(self, lfbe: Tensor, state: Sequence[Tensor] = ()) -> tuple[Tensor, list[Tensor]]:
-        """The class activation maps (batch, classes, columns, rows), and the next state."""
-        features, carried = self.feature_map(lfbe, state)
+        """(batch, frames, bands) to CAMs (batch, classes, columns, rows), and the next state."""
+        features, carried = self.feature_map(lfbe.unsqueeze(1), state)
         return self.classifier(features), carried

@@ -44,7 +44,7 @@ def make_source(name: str | None, spec: str, wait: bool, base: Path | None = Non
         if scheme.lower() not in SCHEMES:
             raise HarkenError(f"expected a URL that begins with one of {', '.join(SCHEMES)}")
         return NetworkSource(name or without_secrets(spec), f"{scheme.lower()}://{rest}")
-    shown = spec.rpartition("@")[2]  # it may be a mistyped URL
+    shown = re.split(r"[?&]", spec.rpartition("@")[2])[0]  # it may be a mistyped URL
     spec = str(base / spec) if base else spec
     if not os.path.exists(spec) or os.path.isdir(spec):
         raise HarkenError(f"{shown}: no such file; a source is mic, mic:NAME, a file, a URL or -")
