@@ -1,5 +1,6 @@
 """What a model file says about itself: labels, features, timing and decoder settings."""
 
+from math import ceil
 from typing import Annotated, Any, Literal
 
 import msgspec
@@ -81,6 +82,11 @@ class ModelInfo(Settings, frozen=True, kw_only=True):
     @property
     def column_samples(self) -> int:
         return self.stride_frames * self.features.hop_samples
+
+    @property
+    def pause_columns(self) -> int:
+        """The shortest pause that ends an event."""
+        return max(ceil(self.decoder.pause_s * self.features.sample_rate / self.column_samples), 1)
 
     @property
     def cam_width(self) -> int:

@@ -13,9 +13,9 @@ from harken.engines.model import Model
 from harken.engines.onnx_runtime import OnnxRuntimeEngine
 from harken.engines.protocol import Floats
 from harken.engines.settings import ModelInfo
-from harken.offline.data.tables import read_table
-from harken.offline.metrics import Span
-from harken.realtime.audio_file import audio_files
+from harken.offline.data.tables import Row, read_table
+from harken.offline.evaluation.matching import Span
+from harken.realtime.audio_file import SUFFIXES, audio_files
 from harken.realtime.messages import Offset
 from harken.realtime.selection import Selection
 from harken.realtime.stream import Stream
@@ -80,13 +80,19 @@ def labelled(source: Path, labels: Iterable[str]) -> Iterator[tuple[Path, Truth]
         return
     truths: dict[Path, Truth] = defaultdict(lambda: defaultdict(list))
     for row in read_table(source):
-        places = source.parent / row.file, source.with_suffix("") / row.file
-        found = [place for place in places if place.is_file()]
-        if not found:
-            raise HarkenError(
-                f"{source}, line {row.line}: found neither {places[0]} nor {places[1]}"
-            )
-        truth = truths[found[0]]
+        truth = truths[find_audio(source, row)]
         for label in row.labels:
-            truth[label].append(row.span_s or WHOLE_FILE)
+            truth[label_key(label)].append(row.span_s or WHOLE_FILE)
     yield from truths.items()
+
+
+def find_audio(table: Path, row: Row, folder: Path | None = None) -> Path:
+    """A row's recording: in `folder`, or else beside the table or in the folder of its name."""
+    folders = [folder] if folder else [table.parent, table.with_suffix("")]
+    for suffix in ("", *sorted(SUFFIXES)):  # Audacity's labels give no extension
+        for place in folders:
+            if (file := place / (row.file + suffix)).is_file():
+                return file
+    raise HarkenError(
+        f"{table}, line {row.line}: {row.file} is not in {' or '.join(map(str, folders))}"
+    )

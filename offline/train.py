@@ -12,7 +12,7 @@ from torch.nn.functional import binary_cross_entropy_with_logits
 from harken.engines.errors import HarkenError
 from harken.offline.data.bank import open_bank
 from harken.offline.data.mixer import Batch, Mixer, class_names
-from harken.offline.metrics import average_precision
+from harken.offline.evaluation.matching import Ranking
 from harken.offline.networks.causal_densenet import CausalDenseNet
 from harken.offline.recipe import Mixing, Recipe, read_recipe
 from harken.offline.trainer import CHECKPOINT, fit, load_checkpoint
@@ -74,7 +74,7 @@ class FrameTask:
         truth = np.concatenate([batch.targets for batch in self._dev]) > 0.5
         known = np.concatenate([batch.weights for batch in self._dev]) > 0
         precisions = [
-            average_precision(truth[:, row][known[:, row]], logits[:, row][known[:, row]])
+            Ranking(truth[:, row][known[:, row]], logits[:, row][known[:, row]]).average_precision()
             for row in range(self._reported)
             if truth[:, row].any()
         ]

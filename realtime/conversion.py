@@ -74,7 +74,9 @@ class Converter:
         weights = np.where(opposed, np.float32(-1 / channels), np.float32(1 / channels))
         # In pieces, since a larger product would wake OpenBLAS's threads.
         rows = BLAS_ELEMENTS // channels
-        return np.concatenate([audio[i : i + rows] @ weights for i in range(0, len(audio) or 1, rows)])
+        return np.concatenate(
+            [audio[i : i + rows] @ weights for i in range(0, len(audio) or 1, rows)]
+        )
 
 
 def _to_float(samples: Samples) -> Floats:

@@ -54,7 +54,7 @@ class Decoder:
         columns_per_s = frames_per_s / info.stride_frames
         self._delay_frames = round(info.delay_s * frames_per_s)
         self._edge_frames = round(info.decoder.edge_s * frames_per_s)
-        self._pause_columns = max(math.ceil(info.decoder.pause_s * columns_per_s), 1)
+        self._pause_columns = info.pause_columns
         self._lookback_columns = round(info.decoder.lookback_s * columns_per_s)
         self._filtered = [row for row, c in enumerate(info.classes) if c.median_columns > 1]
         self._frame_pool = info.cam_width - len(info.classes)

@@ -6,18 +6,16 @@ from msgspec.structs import replace
 
 import harken
 from harken.engines.model import Model
-from harken.offline.metrics import average_precision
 from harken.offline.model_writer import write_model
-from harken.offline.tune import Tally, shifted, tally
+from harken.offline.tune import shifted, tally, worth
 from tests.support import RATE, assert_one_line, run
 
 
 def test_a_tally_by_hand():
     truth, found = [(1, 3), (5, 6), (8, 9)], [(1.1, 3.3), (5.5, 6), (6.5, 6.8)]
-    assert tally(truth, found) == Tally(wanted=3, caught=2, exact=1, false_alarms=1, seconds=3 - 2)
-    assert average_precision(np.array([True, False, True]), np.array([3, 2, 1])) == pytest.approx(
-        5 / 6
-    )
+    counts = tally(truth, found)
+    assert (counts.caught, counts.events_right, counts.false_alarms) == (2, 1, 1)
+    assert worth(counts, false_alarm_cost=3) == pytest.approx(2 + 0.5 + 0.1 * (3 - 2) - 3)
 
 
 @pytest.fixture

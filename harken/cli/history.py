@@ -10,9 +10,10 @@ from itertools import chain, islice
 from pathlib import Path
 from typing import Any
 
+from harken.cli.columns import print_columns
 from harken.cli.options import Commands, add_command, count, names
 from harken.engines.errors import HarkenError
-from harken.realtime.text import for_spreadsheet, for_terminal
+from harken.realtime.text import for_spreadsheet
 
 TABLE_ROWS = 50
 
@@ -66,7 +67,7 @@ def history(options: Namespace) -> None:
         found = query.events(file, wanted, TABLE_ROWS if shortened else options.last)
         columns = ["time", *query.Past._fields[1:]]
         rows = ((_time(event.time_ms, options.format), *event[1:]) for event in found)
-    first = list(islice(rows, 1000))
+    first = list(islice(rows, TABLE_ROWS))
     rows = chain(first, rows)
     if options.format == "jsonl":
         for row in rows:
@@ -78,14 +79,9 @@ def history(options: Namespace) -> None:
         )
         csv.writer(sys.stdout, lineterminator="\n").writerows(chain([columns], safe))
     elif first:
-        shown = [name for name in columns if name != "id"]
-        widths = [max(len(str(row[i])) for row in (shown, *first)) for i in range(len(shown))]
-        for line in chain([shown], rows):
-            cells = (
-                for_terminal(str(cell)).ljust(width)
-                for cell, width in zip(line, widths, strict=False)
-            )
-            print("  ".join(cells).rstrip())
+        print_columns(
+            row[:-1] if columns[-1] == "id" else row for row in chain([tuple(columns)], rows)
+        )
         if not options.by and shortened and len(first) == TABLE_ROWS:
             print(f"(the latest {TABLE_ROWS}; --since or --last shows more)")
     else:

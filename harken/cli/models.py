@@ -3,6 +3,7 @@
 from argparse import Namespace
 from pathlib import Path
 
+from harken.cli.columns import print_columns
 from harken.cli.options import Commands, add_command, add_engine, add_model_file, add_out, count
 from harken.engines.errors import HarkenError
 from harken.realtime.text import for_terminal
@@ -97,13 +98,18 @@ def info(options: Namespace) -> None:
     print(
         f"timing    steps of {about.step_frames * hop_ms:g} ms, look-ahead of {about.delay_s:g} s"
     )
-    print(f"\n{'label':<20} window s  utterance threshold  frame threshold")
-    for c in about.classes:
-        window_s = c.window_columns * about.column_samples / rate
-        print(
-            f"{for_terminal(c.label):<20} {window_s:8.2f} "
-            f"{c.utterance_threshold:20.2f} {c.frame_threshold:16.2f}"
+    column_s = about.column_samples / rate
+    rows = [
+        (
+            c.label,
+            f"{c.window_columns * column_s:.2f}",
+            f"{c.utterance_threshold:.3f}",
+            f"{c.frame_threshold:.3f}",
         )
+        for c in about.classes
+    ]
+    print()
+    print_columns([("label", "window s", "utterance threshold", "frame threshold"), *rows])
 
 
 def tune(options: Namespace) -> None:
@@ -120,13 +126,16 @@ def tune(options: Namespace) -> None:
     totals = tuner.tune(
         Model(options.model), options.sources, options.out, options.false_alarm_cost
     )
-    print(f"{'label':<20} sounds        caught  false alarms")
-    for label, (old, new) in totals.items():
-        caught, alarms = (
+    rows = [
+        (
+            label,
+            old.events_wanted,
             f"{old.caught} -> {new.caught}",
             f"{old.false_alarms} -> {new.false_alarms}",
         )
-        print(f"{for_terminal(label):<20} {old.wanted:6} {caught:>13} {alarms:>13}")
+        for label, (old, new) in totals.items()
+    ]
+    print_columns([("label", "sounds", "caught", "false alarms"), *rows])
     print(f"Wrote {options.out}. These counts are from the recordings that it was fitted to.")
 
 

@@ -74,6 +74,10 @@ def add_model_options(
     add_model_file(parser)
     add_engine(parser)
     parser.add_argument("--threads", type=count, metavar="N", help=threads_help)
+    add_selection(parser)
+
+
+def add_selection(parser: Parser) -> None:
     parser.add_argument(
         "--only", type=names, action="extend", metavar="LABEL,...", help="report only these classes"
     )

@@ -24,6 +24,7 @@ from harken.offline.data.tables import read_table
 from harken.offline.recipe import Clips, locate
 from harken.realtime.audio_file import audio_files, read_audio
 from harken.realtime.features import lfbe
+from harken.realtime.text import label_key
 
 MAX_CLIP_S = 60
 SPEEDS = (0.85, 1.17)  # pitch goes with speed: nearly three semitones each way
@@ -60,7 +61,7 @@ def table_clips(table: Path) -> list[Clip]:
     for row in read_table(table):
         if len(row.labels) != 1:
             raise HarkenError(f"{table}, line {row.line}: a clip to mix needs exactly one label")
-        clips.append(Clip(row.labels[0], row.group, table.parent / row.file))
+        clips.append(Clip(label_key(row.labels[0]), row.group, table.parent / row.file))
     return clips
 
 

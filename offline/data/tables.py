@@ -1,4 +1,4 @@
-"""The one reader of label tables, as DCASE, spreadsheets and people save them."""
+"""The one reader of label tables, as DCASE, Audacity, spreadsheets and people save them."""
 
 import csv
 import math
@@ -12,11 +12,22 @@ from harken.realtime.text import label_key
 
 COLUMNS = {
     "file": ("filename", "file", "file_name", "path"),
-    "labels": ("event_label", "event_labels", "label", "labels"),
-    "onset": ("onset", "onset_s", "start"),
-    "offset": ("offset", "offset_s", "end"),
+    "label": ("event_label", "label", "class"),
+    "labels": ("event_labels", "labels"),  # separated by commas
+    "onset": ("onset", "onset_s", "start", "start_time"),
+    "offset": ("offset", "offset_s", "end", "end_time"),
+    "duration": ("duration", "duration_s"),
     "group": ("group",),
 }
+# The columns of a table with no header, by which of its cells are numbers.
+LAYOUTS = {
+    "tnnt": ["file", "onset", "offset", "label"],
+    "ntnnt": ["", "file", "onset", "offset", "label"],
+    "nnt": ["onset", "offset", "label"],  # Audacity's, for the recording of the same name
+    "tt": ["file", "labels"],
+}
+DELIMITERS = "\t;,|"
+HEADER_LINES = 50
 _COLUMN_OF = {name: column for column, names in COLUMNS.items() for name in names}
 _BLANKS = ("", "nan", "na", "n/a")
 
@@ -29,70 +40,111 @@ class Row(NamedTuple):
     span_s: tuple[float, float] | None
     group: str
     line: int
+    decided_s: float | None = None
 
 
 def read_table(path: Path) -> list[Row]:
+    """Labels come as the table spells them; compare them by `label_key`."""
     rows = []
-    for line, cells in _records(path):
-        where = f"{path}, line {line}"
-        if not cells.get("file"):
-            raise HarkenError(f"{where}: the file name is missing")
-        names = cells.get("labels", "")
-        labels = (
-            ()
-            if names.casefold() in _BLANKS
-            else tuple(filter(None, map(label_key, names.split(","))))
-        )
-        times = cells.get("onset", ""), cells.get("offset", "")
+    for line, cells in _records(path, {"label", "labels"}):
+        names = cells["labels"].split(",") if "labels" in cells else [cells.get("label", "")]
+        labels = tuple(name.strip() for name in names if name.strip().casefold() not in _BLANKS)
+        onset, offset = cells.get("onset", ""), cells.get("offset", "")
         span_s = None
-        if any(time.casefold() not in _BLANKS for time in times):
-            span_s = _seconds(times[0], where), _seconds(times[1], where)
-            if span_s[1] < span_s[0]:
-                raise HarkenError(f"{where}: the offset {times[1]} is before the onset {times[0]}")
-        file = cells["file"].replace("\\", "/")
-        rows.append(Row(file, labels, span_s, cells.get("group") or file, line))
+        if onset.casefold() not in _BLANKS or offset.casefold() not in _BLANKS:
+            start = _seconds(onset, path, line)
+            if "offset" not in cells and "duration" in cells:
+                span_s = start, start + _seconds(cells["duration"], path, line)
+            else:
+                span_s = start, _seconds(offset, path, line)
+            if span_s[1] < start:
+                raise HarkenError(
+                    f"{path}, line {line}: the offset {offset} is before the onset {onset}"
+                )
+            if not labels:
+                raise HarkenError(f"{path}, line {line}: it has times, but no label")
+        rows.append(Row(cells["file"], labels, span_s, cells.get("group") or cells["file"], line))
+    # DCASE 2017's weak labels give each clip's place in its video, which its name repeats.
+    if all(row.span_s and "_{:.3f}_{:.3f}.".format(*row.span_s) in row.file for row in rows):
+        return [row._replace(span_s=None) for row in rows]
     return rows
 
 
-def _records(path: Path) -> Iterator[tuple[int, dict[str, str]]]:
-    """Each row under the header that is not empty, with its line number."""
+def read_durations(path: Path) -> dict[str, float]:
+    records = _records(path, {"duration"})
+    return {
+        cells["file"]: _seconds(cells.get("duration", ""), path, line) for line, cells in records
+    }
+
+
+def _records(path: Path, wanted: set[str]) -> Iterator[tuple[int, dict[str, str]]]:
+    """Each row that is not empty, with its line number. The header needs one of `wanted`."""
     try:
         lines = path.read_text("utf-8-sig").splitlines()
-        start, delimiter, header = _find_header(lines, path)
+        start, delimiter, header = _find_header(lines, wanted, path)
         reader = csv.reader(lines[start:], delimiter=delimiter, skipinitialspace=True)
         for cells in reader:
-            cells = [cell.strip() for cell in cells]
-            line = start + reader.line_num
+            cells, line = [cell.strip() for cell in cells], start + reader.line_num
+            # Audacity puts a label's frequency range on a line of its own, after a backslash.
+            if not any(cells) or cells[0] == "\\":
+                continue
+            if start and lines[line - 1] == lines[start - 1]:  # tables joined end to end
+                continue
             if any(cells[len(header) :]):
-                raise HarkenError(f"{path}, line {line}: more cells than the header has columns")
-            if any(cells) and _columns(cells) != header:
-                yield line, dict(zip(header, cells, strict=False))
+                raise HarkenError(f"{path}, line {line}: more cells than the table has columns")
+            record = dict(zip(header, cells, strict=False))
+            record["file"] = record.get("file", "" if "file" in header else path.stem).replace(
+                "\\", "/"
+            )
+            if not record["file"]:
+                raise HarkenError(f"{path}, line {line}: the file name is missing")
+            yield line, record
     except (UnicodeError, csv.Error) as error:
         raise HarkenError(
             f"{path}: not a table in UTF-8 ({error}); save it as CSV UTF-8"
         ) from error
 
 
-def _find_header(lines: list[str], path: Path) -> tuple[int, str, list[str]]:
-    for number, line in enumerate(lines[:50], 1):
-        for delimiter in "\t,;|":
-            header = _columns(next(csv.reader([line], delimiter=delimiter, skipinitialspace=True)))
-            if {"file", "labels"} <= set(header):
-                if twice := [column for column in COLUMNS if header.count(column) > 1]:
-                    raise HarkenError(f"{path}, line {number}: two columns give the {twice[0]}")
-                return number, delimiter, header
-    raise HarkenError(f"{path}: found no header with the columns filename and event_label")
+def _find_header(lines: list[str], wanted: set[str], path: Path) -> tuple[int, str, list[str]]:
+    """How many lines precede the data, the delimiter, and each column's meaning."""
+    splits = [
+        (number, delimiter, next(csv.reader([line], delimiter=delimiter, skipinitialspace=True)))
+        for number, line in enumerate(lines[:HEADER_LINES], 1)
+        for delimiter in DELIMITERS
+    ]
+    for number, delimiter, cells in splits:
+        header = _columns(cells)
+        if wanted & set(header) and {"file", "onset"} & set(header):
+            if twice := [column for column in COLUMNS if header.count(column) > 1]:
+                raise HarkenError(f"{path}, line {number}: two columns give the {twice[0]}")
+            return number, delimiter, header
+    for shape, header in LAYOUTS.items() if "label" in wanted else ():
+        for _, delimiter, cells in splits:
+            kinds = "".join(
+                "t" if math.isnan(_number(cell)) else "n" for cell in cells if cell.strip()
+            )
+            if kinds == shape and (shape != "tt" or re.search(r"\.\w+$", cells[0])):
+                return 0, delimiter, header
+    if not any(line.strip() for line in lines):
+        return 0, "\t", []
+    name = COLUMNS[min(wanted)][0]
+    raise HarkenError(f"{path}: expected a header with the columns filename and {name}")
 
 
 def _columns(cells: list[str]) -> list[str]:
     return [_COLUMN_OF.get(label_key(re.sub(r"\(s\)|-", " ", cell)), "") for cell in cells]
 
 
-def _seconds(text: str, where: str) -> float:
+def _number(text: str) -> float:
     try:
-        seconds = float(text.replace(",", "."))
+        return float(text.replace(",", "."))
     except ValueError:
-        seconds = math.nan
-    if not 0 <= seconds < math.inf:
-        raise HarkenError(f"{where}: expected a time in seconds, such as 12.5, not {text!r}")
+        return math.nan
+
+
+def _seconds(text: str, path: Path, line: int) -> float:
+    if not 0 <= (seconds := _number(text)) < 1e9:
+        raise HarkenError(
+            f"{path}, line {line}: expected a time in seconds, such as 12.5, not {text!r}"
+        )
     return seconds

@@ -1,8 +1,8 @@
 """A source's MQTT topics, and how Home Assistant discovers them."""
 
+from importlib.metadata import version
 from typing import Any
 
-import harken
 from harken.realtime.selection import MAX_SENSITIVITY
 from harken.realtime.text import slug
 
@@ -84,9 +84,9 @@ def discovery(topics: Topics, labels: list[str]) -> dict[str, Any]:
             "identifiers": [topics.device_id],
             "name": f"harken {topics.source}",
             "model": "Sound event detector",
-            "sw_version": harken.__version__,
+            "sw_version": version("harken"),
         },
-        "origin": {"name": "harken", "sw_version": harken.__version__},
+        "origin": {"name": "harken", "sw_version": version("harken")},
         "components": {
             key: {**component, "unique_id": f"{topics.device_id}-{key}"}
             for key, component in components.items()

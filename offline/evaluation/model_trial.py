@@ -1,0 +1,79 @@
+"""Running a model over a data set, for a trial with frame scores."""
+
+import logging
+from pathlib import Path
+
+import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
+from tqdm import tqdm
+
+from harken.engines.errors import HarkenError
+from harken.engines.model import Model
+from harken.engines.settings import ModelInfo
+from harken.offline.data.tables import read_table
+from harken.offline.evaluation.psds import Array, FrameScores
+from harken.offline.evaluation.trial import Trial, as_row, pair
+from harken.offline.recordings import find_audio, hear, replay
+from harken.realtime.audio_file import read_converted
+from harken.realtime.decoder import ABSENT_LOGIT
+from harken.realtime.selection import Selection
+from harken.realtime.text import label_key
+
+log = logging.getLogger("harken")
+
+
+def run_model(table: Path, folder: Path | None, model: Model, selection: Selection) -> Trial:
+    """Missing and damaged clips, which are usual in AudioSet, are listed and left out."""
+    info, reference = model.info, read_table(table)
+    rate = info.features.sample_rate
+    estimate, durations, cams, failures = [], {}, {}, []
+    clips = {row.file: row for row in reversed(reference)}
+    for name, row in tqdm(
+        clips.items(), "listening", unit="file", delay=1, leave=False, disable=None
+    ):
+        try:
+            heard = hear(model, read_converted(find_audio(table, row, folder), rate))
+        except HarkenError as error:
+            failures.append(error)
+            continue
+        estimate += [as_row(event, name) for event in replay(heard, info, selection)]
+        durations[name], cams[name] = heard.samples / rate, heard.cam.astype(float)
+    if failures and not cams:
+        raise failures[-1]
+    for failure in reversed(failures):
+        log.warning("%s", failure)
+    if failures:
+        log.warning("%d of %d files are left out", len(failures), len(clips))
+    trial = pair([row for row in reference if row.file in cams], estimate, durations, "the model")
+    known = {label_key(label): row for row, label in enumerate(info.labels)}
+    rows = [known.get(label_key(label)) for label in trial.labels[: trial.wanted]]
+    for label, number in zip(trial.labels, rows, strict=False):
+        if number is None:
+            log.warning("the model has no class %r, so each is a miss", label)
+    for file in trial.files:
+        file.frames, file.tag_scores = _scores(cams[file.name], rows, info, durations[file.name])
+    return trial
+
+
+def _scores(
+    cam: Array, rows: list[int | None], info: ModelInfo, duration_s: float
+) -> tuple[FrameScores, list[float]]:
+    """The frame scores in the audio's own time, and each class's highest window score."""
+    column_s = info.column_samples / info.features.sample_rate
+    edges_s = (np.arange(len(cam) + 1) * column_s - info.delay_s).clip(0, duration_s)
+    inside = np.diff(edges_s) > 1e-9
+    scores, peaks = np.full((inside.sum(), len(rows)), -np.inf), [-np.inf] * len(rows)
+    for i, row in enumerate(rows):
+        if row is not None:
+            window, median = info.classes[row].window_columns, info.classes[row].median_columns
+            track = np.pad(cam[:, row], (window - 1, 0), constant_values=ABSENT_LOGIT)
+            peaks[i] = sliding_window_view(track, window).mean(axis=1).max()
+            track = np.pad(
+                cam[:, row - len(info.classes)], ((median - 1) // 2, median // 2), "edge"
+            )
+            track = np.median(sliding_window_view(track, median), axis=1)[inside]
+            # A maximum and then a minimum filter close the short pauses, at every threshold.
+            track = np.pad(track, info.pause_columns - 1, constant_values=-np.inf)
+            track = sliding_window_view(track, info.pause_columns).max(axis=1)
+            scores[:, i] = sliding_window_view(track, info.pause_columns).min(axis=1)
+    return FrameScores(np.r_[edges_s[:-1][inside], duration_s], scores), peaks

@@ -1,0 +1,150 @@
+"""The polyphonic sound detection score, exactly, over every threshold of the frame scores."""
+
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from harken.offline.evaluation.matching import Span, length
+
+Array = NDArray[np.float64]
+
+MAX_FALSE_PER_HOUR = 100
+SLACK_S = 1e-6
+
+
+class Scenario(NamedTuple):
+    detection_share: float  # of a detection that must be true
+    truth_share: float  # of a true event that must be detected
+    cross_share: float  # of a false detection that must be another class, to be a cross-trigger
+    cross_weight: float
+    spread_weight: float
+
+
+SCENARIOS = {"psds1": Scenario(0.7, 0.7, 1, 0, 1), "psds2": Scenario(0.1, 0.1, 0.3, 0.5, 1)}
+
+
+class FrameScores(NamedTuple):
+    """One file: `edges_s` (frames + 1,) and `scores` (frames, classes)."""
+
+    edges_s: Array
+    scores: Array
+
+
+class _Changes(NamedTuple):
+    """By falling threshold, how a file's counts change. Kind -1 is a true positive, -2 a false
+    one, and any other a cross-trigger of that class. `settled` indexes each threshold's last."""
+
+    file: NDArray[np.intp]
+    kind: NDArray[np.intp]
+    step: Array
+    settled: NDArray[np.intp]
+
+
+class Psds:
+    """`truths[file][class]` are sorted and do not overlap."""
+
+    def __init__(
+        self,
+        frames: Sequence[FrameScores],
+        truths: Sequence[Sequence[list[Span]]],
+        durations_s: Array,
+    ) -> None:
+        self._durations_s = durations_s
+        self._events = np.array([[len(spans) for spans in truth] for truth in truths], float)
+        self._lengths_s = np.array([[length(spans) for spans in truth] for truth in truths])
+        self._changes: dict[str, list[_Changes]] = {name: [] for name in SCENARIOS}
+        for row in range(self._events.shape[1]):
+            detections = [_detections(one.edges_s, one.scores[:, row]) for one in frames]
+            for name, scenario in SCENARIOS.items():
+                parts = [
+                    np.c_[np.full(len(levels), file), np.full(len(levels), kind), steps, levels]
+                    for file, truth in enumerate(truths)
+                    for kind, levels, steps in _file_changes(detections[file], truth, row, scenario)
+                ]
+                table = np.concatenate(parts)
+                table = table[np.argsort(-table[:, 3], kind="stable")]
+                table = table[np.isfinite(table[:, 3])]
+                settled = np.flatnonzero(np.diff(table[:, 3], append=-np.inf))
+                file, kind = table[:, :2].T.astype(np.intp)
+                self._changes[name].append(_Changes(file, kind, table[:, 2], settled))
+
+    def curve(self, name: str, weights: Array) -> tuple[Array, Array]:
+        """Effective false positives per hour, and the effective true positive rate at each."""
+        scenario, classes = SCENARIOS[name], self._events.shape[1]
+        crossing = (
+            scenario.cross_weight
+            / max(classes - 1, 1)
+            / np.maximum(weights @ self._lengths_s, 1e-12)
+        )
+        cost = 3600 * np.r_[crossing, 1 / (weights @ self._durations_s), 0]  # indexed by kind
+        curves = []
+        for changes, events in zip(self._changes[name], weights @ self._events, strict=True):
+            steps = changes.step * weights[changes.file]
+            false = (
+                np.r_[0, np.cumsum(steps * cost[changes.kind])[changes.settled]].round(6).clip(0)
+            )
+            true = np.r_[0, np.cumsum(steps * (changes.kind == -1))[changes.settled]] / max(
+                events, 1
+            )
+            kept = np.flatnonzero(false <= MAX_FALSE_PER_HOUR)
+            kept = kept[np.argsort(false[kept])]
+            curves.append((false[kept], np.maximum.accumulate(true[kept])))
+        axis = np.unique(np.concatenate([false for false, _ in curves]))
+        rates = np.array([true[false.searchsorted(axis, "right") - 1] for false, true in curves])
+        return axis, np.maximum(rates.mean(axis=0) - scenario.spread_weight * rates.std(axis=0), 0)
+
+    def score(self, name: str, weights: Array) -> float:
+        axis, rate = self.curve(name, weights)
+        return float(np.diff(axis, append=MAX_FALSE_PER_HOUR) @ rate / MAX_FALSE_PER_HOUR)
+
+
+def _detections(edges_s: Array, scores: Array) -> Array:
+    """Every run that some threshold gives, as rows: onset, offset, and the thresholds under which
+    it appears and at which it merges into a longer one."""
+    runs, rising = [], [(0, -np.inf)]
+    for frame, score in enumerate([*scores.tolist(), -np.inf]):
+        start = frame
+        while rising[-1][1] > score:
+            start, level = rising.pop()
+            runs.append((edges_s[start], edges_s[frame], level, max(score, rising[-1][1])))
+        if rising[-1][1] < score:
+            rising.append((start, score))
+    return np.array(runs).reshape(-1, 4)
+
+
+def _covered(spans: list[Span], onsets: Array, offsets: Array) -> Array:
+    """How many seconds of each run lie in `spans`."""
+    if not spans:
+        return np.zeros(len(onsets))
+    edges = np.ravel(spans)
+    inside = np.r_[0, np.cumsum(np.diff(edges) * (np.arange(len(edges) - 1) % 2 == 0))]
+    return np.asarray(np.interp(offsets, edges, inside) - np.interp(onsets, edges, inside))
+
+
+def _file_changes(
+    detections: Array, truth: Sequence[list[Span]], row: int, scenario: Scenario
+) -> Iterator[tuple[int, Array, Array]]:
+    """Kinds of change, each with its thresholds and its steps."""
+    onsets, offsets = detections[:, :2].T
+    lengths_s = offsets - onsets
+    relevant = (
+        _covered(truth[row], onsets, offsets) >= scenario.detection_share * lengths_s - SLACK_S
+    )
+    counted = {-2: ~relevant}
+    for other, spans in enumerate(truth if scenario.cross_weight else ()):
+        if other != row and spans:
+            crossing = (
+                _covered(spans, onsets, offsets) >= scenario.cross_share * lengths_s - SLACK_S
+            )
+            counted[other] = crossing & ~relevant
+    for kind, chosen in counted.items():
+        yield kind, detections[chosen, 2:].ravel(), np.tile([1.0, -1.0], chosen.sum())
+    for onset, offset in truth[row]:
+        shared_s = np.minimum(offsets, offset) - np.maximum(onsets, onset)
+        touching = relevant & (shared_s > 0)
+        levels, place = np.unique(-detections[touching, 2:].ravel(), return_inverse=True)
+        covered_s = np.bincount(place, np.outer(shared_s[touching], [1, -1]).ravel()).cumsum()
+        detected = covered_s >= scenario.truth_share * (offset - onset) - SLACK_S
+        yield -1, -levels, np.diff(detected.astype(float), prepend=0)
