@@ -41,7 +41,7 @@ class ClassSettings(Settings, frozen=True, kw_only=True):
 
     label: Annotated[str, Meta(min_length=1)]
     utterance_threshold: Probability = 0.75
-    frame_threshold: Probability = 0.2
+    frame_threshold: Probability = 0.15
     window_columns: Annotated[int, Meta(gt=0, le=1000)] = 2
     median_columns: Annotated[int, Meta(gt=0, le=1000)] = 1
 
@@ -49,7 +49,7 @@ class ClassSettings(Settings, frozen=True, kw_only=True):
 class DecoderSettings(Settings, frozen=True, kw_only=True):
     frame_pooling: Literal["mean", "max"] = "mean"  # over frequency, for the frame threshold
     pause_s: Seconds = 1.0  # a shorter pause does not end an event
-    lookback_s: Seconds = 3.0  # how far an onset may be dated back
+    lookback_s: Seconds = 6.0  # how far an onset may be dated back
     edge_s: Seconds = 0.8  # how far before its first column an onset may move to an energy edge
 
 

@@ -51,7 +51,9 @@ class Mixing(Settings, frozen=True, kw_only=True):
     overlaps: float = 0.5
     longest_frames: Positive = 400
     reported_share: float = 0.5
-    beds: tuple[str, ...] = ()
+    beds: tuple[str, ...] = ()  # labels that may play through a whole example
+    bed_odds: float = 0.4
+    reported_bed_db: tuple[float, float] = (-14, 2)  # other sounds lie within 7 dB of 0
     weights: dict[str, float] = {}
     may_contain: dict[str, tuple[str, ...]] = {}
     withheld: tuple[str, ...] = ()  # labels or "label:part of a path"
@@ -72,6 +74,8 @@ class Training(Settings, frozen=True, kw_only=True):
     start_from: str | None = None
     teachers: tuple[str, ...] = ()
     teacher_share: float = 0.7
+    # A sound that is sure to raise a false alarm in `start_from` is drawn this much more often.
+    mining: float = 0.0
     checkpoint_steps: Positive = 500
     muon: bool = True
     bfloat16: bool = True

@@ -1,5 +1,6 @@
 """`harken train`: a streaming detector, taught frame by frame on mixtures of clips."""
 
+from functools import partial
 from pathlib import Path
 
 import msgspec
@@ -10,6 +11,7 @@ from torch import Tensor, nn
 from torch.nn.functional import binary_cross_entropy_with_logits
 
 from harken.engines.errors import HarkenError
+from harken.engines.protocol import Floats
 from harken.offline.data.bank import open_bank
 from harken.offline.data.mixer import Batch, Mixer, class_names
 from harken.offline.evaluation.matching import Ranking
@@ -123,6 +125,11 @@ def train(recipe_file: Path, folder: Path, cache: Path, threads: int | None = No
         dev = [mixer.batch(32, np.random.default_rng(i)) for i in range(DEV_BATCHES)]
     mixer = Mixer(bank, recipe, run.classes, network.stride_frames)
     _save_background(mixer, folder / BACKGROUND_FILE)
+    if recipe.training.mining and recipe.training.start_from:
+        miner = trained_network(folder.parent / recipe.training.start_from)
+        mixer.favour_hard_negatives(
+            partial(_alarm, miner, len(recipe.labels)), recipe.training.mining
+        )
     fit(
         network,
         FrameTask(recipe, mixer, dev, teachers, device),
@@ -130,6 +137,12 @@ def train(recipe_file: Path, folder: Path, cache: Path, threads: int | None = No
         recipe.seed,
         folder,
     )
+
+
+@torch.no_grad()
+def _alarm(network: CausalDenseNet, reported: int, lfbe: Floats) -> Floats:
+    logits = network(torch.from_numpy(lfbe))[0][:, :reported].mean(dim=3)
+    return np.asarray(logits.amax(dim=2).sigmoid())
 
 
 def _earlier(folder: Path, run: Run, same_network: bool = False) -> CausalDenseNet:

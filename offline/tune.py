@@ -25,7 +25,7 @@ from harken.realtime.text import label_key
 log = logging.getLogger("harken")
 
 # Shifts of the (utterance, frame) thresholds, in logits.
-SHIFTS = np.array(list(product(np.arange(-3, 3.1, 0.5), np.arange(-1, 1.1, 0.5))))
+SHIFTS = np.array(list(product(np.arange(-3, 3.1, 0.5), np.arange(-1.5, 2.6, 0.5))))
 # A caught sound is worth 1. These are the worth of exact boundaries and of a second got right.
 EXACT_WORTH, SECOND_WORTH = 0.5, 0.1
 # What a squared logit of movement must earn. It keeps a few examples from moving a class far.

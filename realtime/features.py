@@ -2,7 +2,6 @@
 
 from functools import cache
 from importlib import import_module
-from math import gcd
 from typing import Any
 
 import numpy as np
@@ -22,10 +21,8 @@ except (ImportError, AttributeError):  # it is private, so a later numpy may mov
 
 
 _UNSCALED = np.array(1, np.float32)
-# The scratch arrays of this many frames stay in the second-level cache.
-CHUNK_FRAMES = 128
-# A product of more frames at once would wake OpenBLAS's threads, which then spin for a long time.
-GROUP_FRAMES = 16
+# One live step. A much larger product would wake OpenBLAS's threads, which then spin.
+CHUNK_FRAMES = 16
 
 
 def band_edges_hz(settings: FeatureSettings) -> NDArray[np.float64]:
@@ -38,13 +35,14 @@ def band_edges_hz(settings: FeatureSettings) -> NDArray[np.float64]:
 
 @cache
 def _weights(settings: FeatureSettings) -> tuple[Floats, Floats]:
-    """The window, and the matrix from a spectrum's squared parts (re, im, ...) to bands."""
+    """A window per frame, and the matrix from a spectrum's squared parts (re, im, ...) to bands."""
     edges = band_edges_hz(settings)
     bins = np.fft.rfftfreq(settings.frame_samples, 1 / settings.sample_rate)
     filters = [np.interp(bins, edges[i : i + 3], (0, 1, 0)) for i in range(settings.bands)]
     window = np.hanning(settings.frame_samples + 1)[:-1]
     matrix = np.repeat(np.transpose(filters), 2, axis=0)
-    return window.astype(np.float32), np.ascontiguousarray(matrix, np.float32)
+    windows = np.tile(window.astype(np.float32), (CHUNK_FRAMES, 1))
+    return windows, np.ascontiguousarray(matrix, np.float32)
 
 
 class Lfbe:
@@ -52,7 +50,7 @@ class Lfbe:
 
     def __init__(self, settings: FeatureSettings) -> None:
         self._settings = settings
-        self._window, self._filters = _weights(settings)
+        self._windows, self._filters = _weights(settings)
         self._floor = np.array(settings.floor, np.float32)
         self._overlap = settings.frame_samples - settings.hop_samples
         self._tail = np.zeros(self._overlap, np.float32)
@@ -69,10 +67,11 @@ class Lfbe:
             self._allocate(size)
         self._head[:] = self._tail
         self._body[:] = samples
-        np.multiply(self._frames, self._window, self._windowed)
+        # Plain copies and same-shaped products share their code, which cold caches reward.
+        self._windowed[:] = self._frames
+        np.multiply(self._windowed, self._windows[: len(self._frames)], self._windowed)
         _rfft(self._windowed, _UNSCALED, self._spectrum)
-        np.square(self._parts, self._parts)
-        energy: Floats = np.matmul(self._parts, self._filters).reshape(-1, self._settings.bands)
+        energy: Floats = np.multiply(self._parts, self._parts, self._parts).dot(self._filters)
         np.add(energy, self._floor, energy)
         np.log(energy, energy)
         return energy
@@ -88,8 +87,7 @@ class Lfbe:
         self._spectrum: NDArray[Any] = np.empty(
             (len(self._frames), len(self._filters) // 2), np.complex64
         )
-        group = gcd(len(self._frames), GROUP_FRAMES)
-        self._parts = self._spectrum.view(np.float32).reshape(-1, group, len(self._filters))
+        self._parts = self._spectrum.view(np.float32)
         self._size = size
 
 

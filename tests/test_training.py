@@ -1,5 +1,6 @@
 """A tiny recipe from clips to a model file that detects."""
 
+import msgspec
 import numpy as np
 import pytest
 import soundfile
@@ -9,9 +10,10 @@ import harken
 from harken.engines.model import Model
 from harken.offline import train
 from harken.offline.data import soundscapes
-from harken.offline.data.bank import table_clips
+from harken.offline.data.bank import Bank, Entry, table_clips
+from harken.offline.data.mixer import Mixer
 from harken.offline.data.synthetic import SYNTHESISERS
-from harken.offline.recipe import read_recipe
+from harken.offline.recipe import Recipe, read_recipe
 from harken.offline.trainer import load_checkpoint
 from harken.realtime.audio_file import read_audio
 from tests.support import RATE, ROOT, assert_one_line, run
@@ -76,6 +78,31 @@ def test_a_trained_model_finds_new_tones(trained, tmp_path):
     assert str(ROOT).encode() not in Model(tmp_path / "tones.onnx").content
 
 
+def test_a_second_stage_learns_from_teachers_and_hard_negatives(folder, trained, tmp_path):
+    stage = 'steps = 60\nlearning_rate = 1e-3\nstart_from = "tones"\nteachers = ["tones"]'
+    stage += "\nteacher_share = 1\nmining = 5"
+    (folder / "second.toml").write_text(f'extends = "tones.toml"\n[training]\n{stage}')
+    assert run("train", "second.toml", "--threads", 1, cwd=folder).returncode == 0
+    assert_finds_the_tones(trained.with_name("second"), tmp_path / "second.onnx")
+
+
+def test_mining_draws_the_sounds_that_raise_alarms():
+    entries = [
+        Entry(label, label, "", 50 * i, 50 * i + 50)
+        for i, label in enumerate(("high", "low", "easy", "hard"))
+    ]
+    energy = np.full((200, 64), 1 / 64, np.float32)
+    energy[150:, 0] = 9
+    recipe = msgspec.toml.decode(RECIPE + "steps = 1", type=Recipe)
+    mixer = Mixer(Bank(entries, energy, np.ones(200, bool)), recipe, [e.label for e in entries], 8)
+    mixer.favour_hard_negatives(lambda lfbe: (lfbe[:, :2, 0] > 0).astype(np.float32), 8)
+    high, low, easy, hard = (
+        mixer.batch(400, np.random.default_rng(0)).targets.max(axis=2).sum(axis=0)
+    )
+    assert hard > 4 * easy > 0
+    assert high + low == pytest.approx(easy + hard, rel=0.3)
+
+
 def test_an_interrupted_run_resumes_to_the_same_weights(folder, tmp_path, monkeypatch):
     recipe = folder / "short.toml"
     recipe.write_text(RECIPE + "steps = 12\ncheckpoint_steps = 5")
@@ -107,6 +134,7 @@ def test_the_shipped_model_has_its_recipes_network(model):
     recipe = read_recipe(ROOT / "recipes" / "household.toml")
     assert list(recipe.labels) == model.info.labels
     assert recipe.training.steps == model.info.provenance["steps"]
+    assert msgspec.convert(model.info.provenance["network"], type(recipe.network)) == recipe.network
 
 
 @pytest.mark.parametrize("name", SYNTHESISERS)

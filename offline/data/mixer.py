@@ -1,11 +1,13 @@
 """Training examples, mixed on the fly from a bank. Energies add, so no audio is touched."""
 
 from collections import Counter
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
 from numpy.random import Generator
 from numpy.typing import NDArray
+from tqdm import trange
 
 from harken.engines.errors import HarkenError
 from harken.engines.protocol import Floats
@@ -13,6 +15,7 @@ from harken.offline.data.bank import Bank, Entry
 from harken.offline.recipe import Recipe
 from harken.realtime.features import band_edges_hz
 
+MINED_FRAMES = 400
 NOISE = ("hiss", "hum")
 LOUDEST_ENERGY_DB = (-30.0, 46.0)  # a full-scale sine has 42 dB
 
@@ -76,6 +79,28 @@ class Mixer:
         targets = np.minimum(2 * active, 1)
         return Batch(lfbe, targets, np.where((unsure > 0) & (targets == 0), 0, np.float32(1)))
 
+    def favour_hard_negatives(self, alarm: Callable[[Floats], Floats], boost: float) -> None:
+        """Draw unreported sounds more often the more `alarm` takes them for reported ones.
+
+        `alarm` maps examples (batch, frames, bands) to each reported class's highest probability.
+        """
+        rng, odds = np.random.default_rng(0), np.diff(self._sounds, prepend=0)
+        labels = self._recipe.labels
+        others = [i for i, entry in enumerate(self._entries) if entry.label not in labels]
+        share = odds[others].sum()
+        for first in trange(0, len(others), 32, desc="mining", unit="batch"):
+            chosen = others[first : first + 32]
+            energy = np.zeros((len(chosen), MINED_FRAMES, self._bands), np.float32)
+            safe = np.ones((len(chosen), len(labels)), np.bool_)
+            for row, entry in enumerate(self._entries[i] for i in chosen):
+                sound = self._bank.energy[entry.start : entry.stop][:MINED_FRAMES]
+                energy[row, : len(sound)] = sound
+                safe[row] = ~np.isin(labels, self._mixing.may_contain.get(entry.label, ()))
+            energy += rng.gamma(4, 1e-5, energy.shape[1:]).astype(np.float32)  # faint noise
+            odds[chosen] *= 1 + boost * (alarm(np.log(energy)) * safe).max(axis=1)
+        odds[others] *= share / odds[others].sum()
+        self._sounds = np.cumsum(odds)
+
     def _odds(self, shares: dict[str, float], weights: dict[str, float]) -> NDArray[np.float64]:
         """Cumulative odds over the entries; a recording cut into many clips gains little by it."""
         clips = Counter((entry.label, entry.group) for entry in self._entries)
@@ -93,10 +118,12 @@ class Mixer:
         """Add noise, perhaps an ambience, and some sounds. `marks` is (active, unsure)."""
         if self._noises[-1] and rng.random() < 0.95:
             self._add(energy, None, self._draw(self._noises, rng), -rng.uniform(6, 42), rng, None)
-        if self._beds[-1] and rng.random() < 0.4:
+        if self._beds[-1] and rng.random() < self._mixing.bed_odds:
             bed = self._draw(self._beds, rng)
             level_db = (
-                -rng.uniform(-2, 14) if bed.label in self._recipe.labels else -rng.uniform(7, 28)
+                rng.uniform(*self._mixing.reported_bed_db)
+                if bed.label in self._recipe.labels
+                else -rng.uniform(7, 28)
             )
             # An ambience is too faint to be worth naming, unless it is a reported class.
             self._add(
