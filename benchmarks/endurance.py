@@ -1,4 +1,4 @@
-"""A day of audio with every output on, a history of a million events, and the dashboard's load."""
+"""Long runs and large inputs: a day with every output on, a million events, many files."""
 
 import shlex
 import subprocess
@@ -10,6 +10,7 @@ import numpy as np
 import psutil
 import soundfile
 
+import harken
 from benchmarks.material import homebench_seconds
 from benchmarks.speed import load, run_cases
 from harken.realtime.history.database import connect
@@ -76,6 +77,27 @@ def history(folder: Path) -> str:
     return "; ".join(results)
 
 
+def push_sizes(_: Path) -> str:
+    hour, results = homebench_seconds(3600), []
+    for name, size in (("1 ms", RATE // 1000), ("1 s", RATE), ("1 hour", len(hour))):
+        detector, began = harken.Detector(), time.perf_counter()
+        for samples in hour.reshape(-1, size):
+            detector.push(samples)
+        results.append(f"{time.perf_counter() - began:.1f} s in pushes of {name}")
+    return f"an hour takes {', '.join(results)}"
+
+
+def many_files(folder: Path) -> str:
+    seconds, results = homebench_seconds(1000).reshape(-1, RATE), []
+    for i in range(10_000):
+        soundfile.write(folder / f"{i}.wav", seconds[i % len(seconds)], RATE)
+    for cores in (1, 2):
+        began = time.perf_counter()
+        run("detect", folder, "--format", "tsv", "--threads", cores).check_returncode()
+        results.append(f"{time.perf_counter() - began:.1f} s on {cores}")
+    return f"10,000 files of 1 s take {' and '.join(results)} cores"
+
+
 def dashboard(folder: Path) -> str:
     soundfile.write(folder / "room.wav", homebench_seconds(90), RATE)
     endpoint, results = free_endpoint(), []
@@ -98,4 +120,4 @@ def dashboard(folder: Path) -> str:
 
 
 if __name__ == "__main__":
-    run_cases(__doc__, one_day, history, dashboard)
+    run_cases(__doc__, one_day, history, push_sizes, many_files, dashboard)

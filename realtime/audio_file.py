@@ -102,8 +102,10 @@ def read_blocks(path: str | os.PathLike[str], block_s: float = BLOCK_S) -> Itera
     try:
         if os.path.isfile(name) and not os.path.getsize(name):
             raise HarkenError("the file is empty")
+        # FFmpeg would search a WAV's samples for another codec, which costs more than detecting.
+        options = {"max_probe_packets": "1"} if name.lower().endswith(".wav") else {}
         # The prefix keeps a name with a colon from being read as a protocol.
-        with av.open(f"file:{name}", metadata_errors="ignore") as container:
+        with av.open(f"file:{name}", options=options, metadata_errors="ignore") as container:
             for block in decode(container, block_s):
                 seconds += len(block.samples) / block.rate
                 yield block

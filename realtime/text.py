@@ -2,6 +2,7 @@
 
 import os
 import re
+import unicodedata
 import zlib
 
 
@@ -17,7 +18,7 @@ def slug(text: str) -> str:
 
 def label_key(label: str) -> str:
     """`Dog bark` and `dog_bark` name one class."""
-    return "_".join(label.casefold().split())
+    return "_".join(unicodedata.normalize("NFKC", label).casefold().split())
 
 
 def printable_path(path: str) -> str:

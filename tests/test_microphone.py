@@ -117,7 +117,8 @@ def test_a_microphone_that_gives_zeros_is_pointed_out(pulse, start):
 
 
 def test_devices_are_listed_and_an_unknown_one_is_one_line(pulse):
-    assert "mic:vmic" in run("devices", env=pulse.env).stdout
+    # So every test here records at another rate than the model's.
+    assert "mic:vmic  (44100 Hz" in run("devices", env=pulse.env).stdout
     result = run("listen", "mic:nonesuch", "--publish", free_endpoint(), env=pulse.env)
     assert_one_line(result, "nonesuch", "vmic")
 

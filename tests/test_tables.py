@@ -33,6 +33,7 @@ def test_however_it_was_saved(tmp_path, text):
         (b"a.wav,-1,2,dog", "line 2: expected a time"),
         (b"a.wav,1,,dog", "line 2: expected a time"),
         (b"a.wav,1,5,2,5,dog", "line 2: more cells"),
+        (b"Exported on Monday", "line 2: .* is not a row"),
         (b",1,2,dog", "line 2: the file name is missing"),
         (b"b\xfcro.wav,1,2,dog", "UTF-8"),
     ],

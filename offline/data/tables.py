@@ -29,6 +29,7 @@ LAYOUTS = {
 DELIMITERS = "\t;,|"
 HEADER_LINES = 50
 _COLUMN_OF = {name: column for column, names in COLUMNS.items() for name in names}
+_FILE_NAME = re.compile(r"\.\w+$")
 _BLANKS = ("", "nan", "na", "n/a")
 
 
@@ -92,6 +93,10 @@ def _records(path: Path, wanted: set[str]) -> Iterator[tuple[int, dict[str, str]
                 continue
             if any(cells[len(header) :]):
                 raise HarkenError(f"{path}, line {line}: more cells than the table has columns")
+            if len(cells) == 1 and not _FILE_NAME.search(cells[0]):
+                raise HarkenError(
+                    f"{path}, line {line}: {cells[0][:40]!r} is not a row of the table"
+                )
             record = dict(zip(header, cells, strict=False))
             record["file"] = record.get("file", "" if "file" in header else path.stem).replace(
                 "\\", "/"
@@ -123,7 +128,7 @@ def _find_header(lines: list[str], wanted: set[str], path: Path) -> tuple[int, s
             kinds = "".join(
                 "t" if math.isnan(_number(cell)) else "n" for cell in cells if cell.strip()
             )
-            if kinds == shape and (shape != "tt" or re.search(r"\.\w+$", cells[0])):
+            if kinds == shape and (shape != "tt" or _FILE_NAME.search(cells[0])):
                 return 0, delimiter, header
     if not any(line.strip() for line in lines):
         return 0, "\t", []

@@ -1,6 +1,7 @@
 """A reference and an estimate, with their files and labels matched."""
 
 import logging
+import unicodedata
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
@@ -63,7 +64,7 @@ class Names:
 
 
 def _parts(name: str) -> tuple[str, ...]:
-    path = PurePosixPath(name.replace("\\", "/").casefold())
+    path = PurePosixPath(unicodedata.normalize("NFC", name).replace("\\", "/").casefold())
     return (*path.parent.parts, path.stem if path.suffix[1:2].isalpha() else path.name)
 
 
