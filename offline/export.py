@@ -19,7 +19,7 @@ from harken.engines.settings import FORMAT_VERSION, ClassSettings, DecoderSettin
 from harken.offline import background
 from harken.offline.model_writer import write_model
 from harken.offline.networks.causal_densenet import CausalConv, CausalDenseNet
-from harken.offline.train import BACKGROUND_FILE, read_run, trained_network
+from harken.offline.runs import BACKGROUND_FILE, read_run, trained_network
 from harken.offline.trainer import load_checkpoint
 
 OPSET = 18

@@ -47,9 +47,9 @@ class Clips(Settings, frozen=True, kw_only=True):
 
 
 class Mixing(Settings, frozen=True, kw_only=True):
-    example_frames: Positive = 640
+    example_frames: Annotated[int, msgspec.Meta(ge=80)] = 640
     overlaps: float = 0.5
-    longest_frames: Positive = 400
+    longest_frames: Annotated[int, msgspec.Meta(ge=80)] = 400
     reported_share: float = 0.5
     beds: tuple[str, ...] = ()  # labels that may play through a whole example
     bed_odds: float = 0.4

@@ -12,12 +12,11 @@ from tqdm import trange
 from harken.engines.errors import HarkenError
 from harken.engines.protocol import Floats
 from harken.offline.data.bank import Bank, Entry
+from harken.offline.data.microphones import Microphones
 from harken.offline.recipe import Recipe
-from harken.realtime.features import band_edges_hz
 
 MINED_FRAMES = 400
 NOISE = ("hiss", "hum")
-LOUDEST_ENERGY_DB = (-30.0, 46.0)  # a full-scale sine has 42 dB
 
 
 class Batch(NamedTuple):
@@ -47,14 +46,14 @@ def class_names(bank: Bank, recipe: Recipe) -> list[str]:
 
 class Mixer:
     def __init__(self, bank: Bank, recipe: Recipe, classes: list[str], stride_frames: int) -> None:
+        if recipe.mixing.example_frames % stride_frames:
+            raise HarkenError(f"example_frames must be a multiple of {stride_frames}")
         self._bank, self._recipe, self._mixing = bank, recipe, recipe.mixing
         self._stride_frames = stride_frames
         self._row = {label: row for row, label in enumerate(classes)}
         self._entries = [entry for entry in kept_entries(bank, recipe) if entry.label in self._row]
         self._frames, self._bands = recipe.mixing.example_frames, recipe.features.bands
-        self._centres_hz = band_edges_hz(recipe.features)[1:-1]
-        position = np.linspace(0, np.pi, self._bands)
-        self._ripples = np.array([np.cos(k * position) / k**0.7 for k in range(1, 13)])
+        self._microphones = Microphones(recipe)
         labels = {entry.label for entry in self._entries}
         reported, others = labels & set(recipe.labels), labels - set(recipe.labels)
         share = self._mixing.reported_share
@@ -73,7 +72,7 @@ class Mixer:
         late = np.zeros((2, size, len(self._row), frames + self._recipe.delay_frames), np.bool_)
         for i in range(size):
             self._mix(lfbe[i], late[:, i, :, self._recipe.delay_frames :], rng)
-            self._record(lfbe[i], rng)
+            self._microphones.record(lfbe[i], rng)
         counts = sum(late[..., i:frames:stride].view(np.uint8) for i in range(stride))
         active, unsure = np.asarray(counts, np.float32) / np.float32(stride)
         targets = np.minimum(2 * active, 1)
@@ -120,20 +119,10 @@ class Mixer:
             self._add(energy, None, self._draw(self._noises, rng), -rng.uniform(6, 42), rng, None)
         if self._beds[-1] and rng.random() < self._mixing.bed_odds:
             bed = self._draw(self._beds, rng)
-            level_db = (
-                rng.uniform(*self._mixing.reported_bed_db)
-                if bed.label in self._recipe.labels
-                else -rng.uniform(7, 28)
-            )
-            # An ambience is too faint to be worth naming, unless it is a reported class.
-            self._add(
-                energy,
-                marks if bed.label in self._recipe.labels else None,
-                bed,
-                level_db,
-                rng,
-                None,
-            )
+            if bed.label in self._recipe.labels:
+                self._add(energy, marks, bed, rng.uniform(*self._mixing.reported_bed_db), rng, None)
+            else:  # an ambience is too faint to be worth naming
+                self._add(energy, None, bed, -rng.uniform(7, 28), rng, None)
         at = int(rng.integers(-40, 80))
         while at < self._frames - 40:
             at = self._add(
@@ -173,7 +162,7 @@ class Mixer:
             sound = sound[:, np.clip(np.arange(self._bands) + shift, 0, self._bands - 1)]
         if not noise or rng.random() < 0.7:
             usual = sound.sum(axis=0) + np.float32(1e-9)
-            gains = self._equaliser(mixing.equaliser_db, 0.1, rng)
+            gains = self._microphones.equaliser(mixing.equaliser_db, 0.1, rng)
             sound *= gains * (usual.sum() / (usual @ gains))
         sound *= np.float32(10 ** (level_db / 10))
         place = slice(at, at + len(rows))
@@ -184,36 +173,3 @@ class Mixer:
                 if label in self._row:
                     marks[1, self._row[label], place] = True
         return place.stop
-
-    def _equaliser(self, spread_db: float, narrow_odds: float, rng: Generator) -> Floats:
-        """Energy gains per band: smooth ripples, and at times a low cut or a band limit."""
-        gains = 10 ** (rng.normal(0, spread_db, len(self._ripples)) @ self._ripples / 10)
-        if rng.random() < 2 * narrow_odds:
-            gains /= 1 + (rng.uniform(80, 400) / self._centres_hz) ** 4
-        if rng.random() < narrow_odds:
-            limit_hz = rng.uniform(3400, 3950) if rng.random() < 0.7 else rng.uniform(4000, 7000)
-            gains /= 1 + np.minimum((self._centres_hz / limit_hz) ** rng.uniform(30, 200), 1e9)
-        return np.asarray(gains, np.float32)
-
-    def _record(self, energy: Floats, rng: Generator) -> None:
-        """In place: through a random microphone and gain, to log energies."""
-        if rng.random() < 0.6:
-            energy *= self._equaliser(self._mixing.equaliser_db / 2, 0.2, rng)
-        level = energy.sum(axis=1) + np.float32(1e-9)
-        if rng.random() < 0.15:  # automatic gain
-            recent = np.convolve(level, np.exp(-np.arange(100) / rng.uniform(5, 40)))[: len(level)]
-            gains = (recent + 0.01 * recent.mean()) ** -rng.uniform(0.2, 0.7)
-            energy *= gains.astype(np.float32)[:, None]
-            level = level * gains
-        energy *= np.float32(10 ** (rng.uniform(*LOUDEST_ENERGY_DB) / 10) / max(level.max(), 1e-6))
-        if rng.random() < 0.05:  # a stream that starts or ends in digital silence
-            energy[
-                slice(rng.integers(50)) if rng.random() < 0.5 else slice(-rng.integers(1, 20), None)
-            ] = 0
-        energy += np.float32(self._recipe.features.floor)
-        np.log(energy, out=energy)
-        for _ in range(2):
-            if rng.random() < self._mixing.masking:
-                low = rng.integers(self._bands)
-                masked = energy[:, low : low + rng.integers(1, 8)]
-                masked[:] = masked.mean()

@@ -1,0 +1,65 @@
+"""The loss and the validation of a streaming detector."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import torch
+from numpy.random import Generator
+from torch import Tensor, nn
+from torch.nn.functional import binary_cross_entropy_with_logits
+
+from harken.offline.data.mixer import Batch, Mixer
+from harken.offline.evaluation.matching import Ranking
+from harken.offline.recipe import Recipe
+
+OTHER_CLASS_WEIGHT = 0.5
+
+
+class FrameTask:
+    """Binary cross-entropy on the CAM's mean over frequency, for every class and column."""
+
+    def __init__(
+        self,
+        recipe: Recipe,
+        mixer: Mixer,
+        dev: list[Batch],
+        teachers: Sequence[nn.Module],
+        device: torch.device,
+    ) -> None:
+        self._training, self._reported = recipe.training, len(recipe.labels)
+        self._teachers = teachers
+        self._mixer, self._dev, self._device = mixer, dev, device
+
+    def loss(self, network: nn.Module, rng: Generator) -> Tensor:
+        batch = self._mixer.batch(self._training.batch, rng)
+        lfbe, targets, weights = (torch.from_numpy(part).to(self._device) for part in batch)
+        weights[:, self._reported :] *= OTHER_CLASS_WEIGHT
+        if self._teachers:
+            with torch.no_grad():
+                opinions = [teacher(lfbe)[0].float().mean(dim=3) for teacher in self._teachers]
+            targets = targets.lerp(
+                torch.stack(opinions).mean(dim=0).sigmoid(), self._training.teacher_share
+            )
+        logits: Tensor = network(lfbe)[0].float().mean(dim=3)
+        loss = binary_cross_entropy_with_logits(logits, targets, weights)
+        if self._training.clip_loss:
+            # The paper's loss: global average pooling against the labels of the whole example.
+            whole = binary_cross_entropy_with_logits(
+                logits.mean(2), targets.amax(2), weights.amin(2)
+            )
+            loss = loss + self._training.clip_loss * whole
+        return loss * logits.shape[1]
+
+    def validate(self, network: nn.Module) -> dict[str, float]:
+        if not self._dev:
+            return {}
+        cams = [network(torch.from_numpy(batch.lfbe).to(self._device))[0] for batch in self._dev]
+        logits = torch.cat(cams).mean(dim=3).cpu().numpy()
+        truth = np.concatenate([batch.targets for batch in self._dev]) > 0.5
+        known = np.concatenate([batch.weights for batch in self._dev]) > 0
+        precisions = [
+            Ranking(truth[:, row][known[:, row]], logits[:, row][known[:, row]]).average_precision()
+            for row in range(self._reported)
+            if truth[:, row].any()
+        ]
+        return {"dev_frame_map": float(np.mean(precisions))}
