@@ -2,26 +2,22 @@
 
 import argparse
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
 import av
 import numpy as np
 import soxr
-from numpy.random import Generator
 
 from benchmarks import soundscapes
 from benchmarks.material import DATA, SCORER, Events, by_label, dev_clips, homebench, read, rooms
 from harken.engines.model import Model
 from harken.engines.protocol import Floats
 from harken.offline import tune
-from harken.offline.data.acoustics import reverberate
 from harken.offline.data.soundscapes import (
-    LENGTH,
     RATE,
     Soundscape,
-    at_unit_level,
     balanced,
     mix,
     noise_bed,
@@ -29,16 +25,6 @@ from harken.offline.data.soundscapes import (
 from harken.offline.recordings import Heard, hear, replay
 from harken.realtime.selection import Selection
 
-AMBIENCES = (
-    "chirping_birds",
-    "clock_tick",
-    "crackling_fire",
-    "crickets",
-    "fridge",
-    "rain",
-    "stove_fan",
-    "wind",
-)
 TRUTH = SCORER["read_reference"](DATA / "homebench" / "events.tsv")[0]
 FIGURES = ("event_f1", "segment_f1", "caught_percent", "median_delay_s", "false_alarms_per_hour")
 
@@ -162,34 +148,9 @@ def cross_validated(untuned: Model, false_alarm_cost: float) -> None:
     )
 
 
-def endless(labels: Iterable[str], rng: Generator, pause_s: float) -> Floats:
-    """30 s of dev clips with one of these labels, one after another, in a room."""
-    label = rng.choice(list(labels))
-    clips, parts = [clip for clip in dev_clips() if clip.label == label], []
-    while sum(map(len, parts)) < LENGTH:
-        samples = read(clips[rng.integers(len(clips))].path)
-        samples = samples[rng.integers(max(len(samples) - LENGTH, 1)) :]
-        parts += [
-            at_unit_level(samples),
-            np.zeros(round(rng.uniform(0, pause_s) * RATE), np.float32),
-        ]
-    wet = reverberate(np.concatenate(parts)[:LENGTH], rooms()[rng.integers(len(rooms()))], rng)
-    return at_unit_level(wet[:LENGTH])
-
-
-def home_like(rng: Generator) -> Iterator[Floats]:
-    """An ambience all the time, with speech for half of it and music for a third."""
-    for _ in range(8 * 3600 * RATE // LENGTH):
-        audio = endless(AMBIENCES, rng, 0) + noise_bed(rng) * 10 ** (rng.uniform(-25, -5) / 20)
-        for label, share, pause_s in (("speech", 1 / 2, 2), ("music", 1 / 3, 0)):
-            if rng.random() < share:
-                audio += endless([label], rng, pause_s) * 10 ** (rng.uniform(0, 20) / 20)
-        yield audio * np.float32(10 ** (rng.uniform(-30, -6) / 20) / np.abs(audio).max())
-
-
 def eight_hours(model: Model) -> None:
     selection = Selection(model.info.labels)
-    heard = (hear(model, [audio]) for audio in home_like(np.random.default_rng(8)))
+    heard = (hear(model, [scape.samples]) for scape in soundscapes.home_like(8, seed=8))
     reports = Counter(event.label for one in heard for event in replay(one, model.info, selection))
     print("eight hours", {label: reports[label] for label in model.info.labels})
 
@@ -207,7 +168,9 @@ def hard_cases(model: Model) -> None:
             read,
             rooms(),
             rng,
-            bed=lambda rng, masker=masker: endless([masker], rng, 0) + 0.03 * noise_bed(rng),
+            bed=lambda rng, masker=masker: (
+                soundscapes.endless([masker], rng, 0) + 0.03 * noise_bed(rng)
+            ),
             above_bed_db=(0, 0),
         )
         print(f"caught under {masker} at the same level: {caught_share(model, scapes):.1%}")
@@ -220,7 +183,7 @@ def main() -> None:
     parser.add_argument(
         "--untuned", type=Path, help="the model as exported: cross-validate its tuning instead"
     )
-    parser.add_argument("--false-alarm-cost", type=float, default=1.0)
+    parser.add_argument("--false-alarm-cost", type=float, default=0.75)
     options = parser.parse_args()
     if options.untuned:
         cross_validated(Model(options.untuned), options.false_alarm_cost)

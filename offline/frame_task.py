@@ -1,7 +1,5 @@
 """The loss and the validation of a streaming detector."""
 
-from collections.abc import Sequence
-
 import numpy as np
 import torch
 from numpy.random import Generator
@@ -23,23 +21,15 @@ class FrameTask:
         recipe: Recipe,
         mixer: Mixer,
         dev: list[Batch],
-        teachers: Sequence[nn.Module],
         device: torch.device,
     ) -> None:
         self._training, self._reported = recipe.training, len(recipe.labels)
-        self._teachers = teachers
         self._mixer, self._dev, self._device = mixer, dev, device
 
     def loss(self, network: nn.Module, rng: Generator) -> Tensor:
         batch = self._mixer.batch(self._training.batch, rng)
         lfbe, targets, weights = (torch.from_numpy(part).to(self._device) for part in batch)
         weights[:, self._reported :] *= OTHER_CLASS_WEIGHT
-        if self._teachers:
-            with torch.no_grad():
-                opinions = [teacher(lfbe)[0].float().mean(dim=3) for teacher in self._teachers]
-            targets = targets.lerp(
-                torch.stack(opinions).mean(dim=0).sigmoid(), self._training.teacher_share
-            )
         logits: Tensor = network(lfbe)[0].float().mean(dim=3)
         loss = binary_cross_entropy_with_logits(logits, targets, weights)
         if self._training.clip_loss:

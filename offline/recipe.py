@@ -70,10 +70,7 @@ class Training(Settings, frozen=True, kw_only=True):
     weight_decay: float = 0.05
     average_decay: float = 0.998
     clip_loss: float = 0.0
-    # Names of finished runs beside this one: its first weights, and whose mean it imitates.
-    start_from: str | None = None
-    teachers: tuple[str, ...] = ()
-    teacher_share: float = 0.7
+    start_from: str | None = None  # the name of a finished run beside this one
     # A sound that is sure to raise a false alarm in `start_from` is drawn this much more often.
     mining: float = 0.0
     checkpoint_steps: Positive = 500

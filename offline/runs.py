@@ -44,9 +44,9 @@ def open_run(folder: Path, run: Run) -> None:
     (folder / RUN_FILE).write_bytes(msgspec.json.encode(run))
 
 
-def earlier_network(folder: Path, run: Run, *also_shared: str) -> CausalDenseNet:
-    """The network of an earlier run whose outputs line up with those of `run`."""
-    other, shared = read_run(folder), ["features", "delay_frames", *also_shared]
+def earlier_network(folder: Path, run: Run) -> CausalDenseNet:
+    """The network of an earlier run that `run` can go on from."""
+    other, shared = read_run(folder), ("features", "delay_frames", "network")
     alike = all(getattr(other.recipe, key) == getattr(run.recipe, key) for key in shared)
     if other.classes != run.classes or not alike:
         raise HarkenError(f"{folder} must have this recipe's classes, {', '.join(shared)}")

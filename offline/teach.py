@@ -34,7 +34,9 @@ LEAD_S, TAIL_S = 1.5, 0.8
 RIDGE = 3e-3
 # The share of the background sounds that the threshold lets through, in cross-validation.
 BACKGROUND_SHARE = 0.001
-FRAME_MARGIN = 2.5  # logits between the two thresholds
+# That sample comes from sounds that the network knows. Unfamiliar ones score higher.
+UNFAMILIAR_LOGITS = 2.0
+FRAME_MARGIN = 3.5  # logits between the two thresholds
 FOLDS = 3
 
 _Item = TypeVar("_Item")
@@ -114,6 +116,7 @@ def teach(
         for i in range(fold, len(examples), FOLDS):
             peaks[i] = np.array([(copy.windows @ weights).max() + bias for copy in copies[i]])
     threshold = max(float(np.quantile(np.concatenate(everyday_scores), 1 - BACKGROUND_SHARE)), 0.0)
+    threshold += UNFAMILIAR_LOGITS
     weights, bias = _fit(copies, against, everyday)
     # Every taught row is shifted to the same thresholds, so that its scores read like the others'.
     settings = ClassSettings(

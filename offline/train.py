@@ -36,18 +36,16 @@ def train(recipe_file: Path, folder: Path, cache: Path, threads: int | None = No
     mixer = Mixer(bank, recipe, run.classes, network.stride_frames)
     _save_background(mixer, folder / BACKGROUND_FILE)
     if training.start_from:
-        network = earlier_network(folder.parent / training.start_from, run, "network")
+        network = earlier_network(folder.parent / training.start_from, run)
     if training.mining:
         mixer.favour_hard_negatives(partial(_alarm, network, len(recipe.labels)), training.mining)
     dev = []
     if recipe.dev:
         dev_bank = open_bank(recipe.dev, recipe.features, recipe_file.parent, cache)
         dev = _dev_batches(dev_bank, run, network.stride_frames)
-    teachers = [earlier_network(folder.parent / name, run) for name in training.teachers]
     device = torch.device("cuda" if torch.cuda.is_available() else "cpu")
-    for module in (network, *teachers):
-        module.to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
-    task = FrameTask(recipe, mixer, dev, teachers, device)
+    network.to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
+    task = FrameTask(recipe, mixer, dev, device)
     fit(network.train(), task, training, recipe.seed, folder)
 
 

@@ -78,9 +78,9 @@ def test_a_trained_model_finds_new_tones(trained, tmp_path):
     assert str(ROOT).encode() not in Model(tmp_path / "tones.onnx").content
 
 
-def test_a_second_stage_learns_from_teachers_and_hard_negatives(folder, trained, tmp_path):
-    stage = 'steps = 60\nlearning_rate = 1e-3\nstart_from = "tones"\nteachers = ["tones"]'
-    stage += "\nteacher_share = 1\nmining = 5"
+def test_a_second_stage_goes_on_from_the_first(folder, trained, tmp_path):
+    stage = 'steps = 60\nlearning_rate = 1e-3\nstart_from = "tones"'
+    stage += "\nmining = 5"
     (folder / "second.toml").write_text(f'extends = "tones.toml"\n[training]\n{stage}')
     assert run("train", "second.toml", "--threads", 1, cwd=folder).returncode == 0
     assert_finds_the_tones(trained.with_name("second"), tmp_path / "second.onnx")
