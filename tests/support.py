@@ -2,12 +2,14 @@
 
 import json
 import os
+import re
 import shutil
 import socket
 import subprocess
 import sys
 import threading
 import time
+from itertools import pairwise
 from pathlib import Path
 
 import numpy as np
@@ -159,3 +161,9 @@ class Subscription(Inbox):
     def __exit__(self, *_):
         self._open = False
         self._thread.join()
+
+
+def assert_each_outage_is_logged_once(errors):
+    changes = re.findall("lost|listening again", errors)
+    assert changes[:2] == ["lost", "listening again"]
+    assert all(a != b for a, b in pairwise(changes))

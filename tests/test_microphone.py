@@ -12,7 +12,15 @@ import soundfile
 
 from harken.engines.model import Model
 from tests.servers import PulseAudio
-from tests.support import RATE, Subscription, assert_one_line, free_endpoint, run, until
+from tests.support import (
+    RATE,
+    Subscription,
+    assert_each_outage_is_logged_once,
+    assert_one_line,
+    free_endpoint,
+    run,
+    until,
+)
 
 
 @pytest.fixture
@@ -71,7 +79,7 @@ def test_a_fault_closes_events_raises_none_and_passes(pulse, start, wav, music, 
     getattr(pulse, fault)()
     code, errors = listener.finish(signal.SIGTERM)  # even now it exits
     assert code == 0
-    assert errors.count("lost") == errors.count("listening again") == 1
+    assert_each_outage_is_logged_once(errors)
     assert {onset["label"] for onset in listener.all(type="onset")} == {"music"}
     listener.assert_all_closed()
 

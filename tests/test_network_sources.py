@@ -13,7 +13,7 @@ import soundfile
 from harken.realtime.sources.reader import retry_wait_s
 from harken.realtime.sources.specs import make_source, split_name
 from tests.servers import Camera
-from tests.support import RATE, free_endpoint, run, until
+from tests.support import RATE, assert_each_outage_is_logged_once, free_endpoint, run, until
 
 CODECS = {
     "aac": ("-c:a", "aac"),
@@ -58,7 +58,7 @@ def test_a_fault_in_one_camera_leaves_the_other_source_alone(tmp_path, start, tu
         getattr(camera, fault)()
         code, errors = listener.finish(signal.SIGTERM)
     assert code == 0
-    assert errors.count("listening again") <= errors.count("lost") <= 2  # retries are not logged
+    assert_each_outage_is_logged_once(errors)
     assert Camera.PASSWORD not in errors
     assert not listener.all(source="file", state="lost")
     assert len(listener.all(source="file", type="onset")) == 1

@@ -2,6 +2,7 @@
 
 import logging
 import os
+import signal
 import sys
 from argparse import Namespace
 from collections.abc import Iterator
@@ -47,12 +48,28 @@ def detect(options: Namespace) -> int:
     for error in errors:
         log.error("%s", error)
     show = JsonLines().show if options.format == "jsonl" else Tables(options.format).show
-    for result in _with_progress(results, len(files)):
+    for result in _with_progress(_until_signal(results), len(files)):
         show(result)
         if isinstance(result, HarkenError):
             errors.append(result)
             log.error("%s", for_terminal(str(result)))
     return 1 if errors else 0
+
+
+def _until_signal(results: "Iterator[Result]") -> "Iterator[Result]":
+    """An interrupt that is raised inside a compiled library can be lost, so it is also noted."""
+    received = []
+
+    def interrupt(number: int, _: object) -> None:
+        received.append(number)
+        raise KeyboardInterrupt
+
+    for number in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(number, interrupt)
+    for result in results:
+        if received:
+            raise KeyboardInterrupt
+        yield result
 
 
 def _with_progress(results: "Iterator[Result]", files: int) -> "Iterator[Result]":
