@@ -32,12 +32,6 @@ class FrameTask:
         weights[:, self._reported :] *= OTHER_CLASS_WEIGHT
         logits: Tensor = network(lfbe)[0].float().mean(dim=3)
         loss = binary_cross_entropy_with_logits(logits, targets, weights)
-        if self._training.clip_loss:
-            # The paper's loss: global average pooling against the labels of the whole example.
-            whole = binary_cross_entropy_with_logits(
-                logits.mean(2), targets.amax(2), weights.amin(2)
-            )
-            loss = loss + self._training.clip_loss * whole
         return loss * logits.shape[1]
 
     def validate(self, network: nn.Module) -> dict[str, float]:

@@ -69,7 +69,6 @@ class Training(Settings, frozen=True, kw_only=True):
     learning_rate: float = 3e-3
     weight_decay: float = 0.05
     average_decay: float = 0.998
-    clip_loss: float = 0.0
     start_from: str | None = None  # the name of a finished run beside this one
     # A sound that is sure to raise a false alarm in `start_from` is drawn this much more often.
     mining: float = 0.0
