@@ -5,7 +5,7 @@ import numpy as np
 from harken.engines.errors import HarkenError
 from harken.engines.model import Model
 from harken.engines.onnx_runtime import OnnxRuntimeEngine
-from harken.engines.protocol import MAX_STEPS, Engine
+from harken.engines.protocol import Engine
 
 STEPS = 200
 
@@ -20,8 +20,8 @@ def check_against_cpu(engine: Engine, model: Model, streams: int, tolerance: flo
     rng, worst = np.random.default_rng(0), 0.0
     for step in range(STEPS):
         slots = np.flatnonzero(rng.random(streams) < 0.8).tolist() or [0]
-        frames = info.step_frames * (MAX_STEPS if step % 50 == 49 else 1)
-        shape = len(slots), frames, info.features.bands
+        frames = info.step_frames * (info.max_steps if step % 50 == 49 else 1)
+        shape = len(slots), frames, info.frame_width
         lfbe = (rng.normal(size=shape) + rng.normal(-6, 2, (len(slots), 1, shape[2]))).astype(
             np.float32
         )

@@ -11,6 +11,7 @@ from harken.engines.errors import HarkenError
 from harken.engines.settings import FORMAT_VERSION, ModelInfo
 
 DEFAULT_MODEL = Path(__file__).parent / "models" / "household.onnx"
+SCENE_MODEL = DEFAULT_MODEL.with_name("ambiences.onnx")
 INFO_KEY = "harken"
 # The CRC-32 of the whole file, taken while this entry holds `NO_CHECKSUM`.
 CHECKSUM_KEY, NO_CHECKSUM = "harken.checksum", b"crc32:--------"
@@ -19,6 +20,7 @@ BACKGROUND_KEY = "harken.background"
 # is state, which comes out again under its name after NEXT.
 LFBE, CAM, NEXT = "lfbe", "cam", "next_"
 HEAD_WEIGHT, HEAD_BIAS = "head_weight", "head_bias"
+MAPS = "maps"  # inside a model with a window: a step's (batch, classes, columns, rows)
 
 ModelPath = str | PathLike[str] | None
 
@@ -56,12 +58,20 @@ class Model:
             name: tuple(shape[1:]) for name, shape in inputs.items() if name != LFBE
         }
         if (
-            inputs.get(LFBE, [])[3:] != [self.info.features.bands]
+            inputs.get(LFBE, [])[3:] != [self.info.frame_width]
             or outputs.get(CAM, [])[3:] != [self.info.cam_width]
             or any(NEXT + name not in outputs for name in self.state_shapes)
         ):
             raise HarkenError(f"{self.path}: damaged: its graph does not match its metadata")
         self._check_sum()
+
+    def of_kind(self, scenes: bool = False) -> "Model":
+        """This model, if it is one of events or, with `scenes`, of those."""
+        if scenes and not self.info.scenes:
+            raise HarkenError(f"{self.path}: a model of events, not of scenes; use --model")
+        if self.info.scenes and not scenes:
+            raise HarkenError(f"{self.path}: a model of scenes, not of events; use --scene-model")
+        return self
 
     def _check_sum(self) -> None:
         """A changed weight would still load, and quietly give wrong results."""

@@ -29,7 +29,7 @@ class OnnxRuntimeEngine:
         # One step of one stream is the common live case: its buffers are bound once, so that
         # a step converts and allocates nothing.
         columns = info.step_frames // info.stride_frames
-        self._lfbe = np.zeros((1, info.step_frames, info.features.bands), np.float32)
+        self._lfbe = np.zeros((1, info.step_frames, info.frame_width), np.float32)
         self._cam = np.zeros((1, columns, info.cam_width), np.float32)
         self._bound_shape = self._lfbe.shape if streams == 1 else None
         self._binding = self._bind(self._state, self._spare)

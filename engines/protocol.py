@@ -8,9 +8,6 @@ from numpy.typing import NDArray
 
 Floats = NDArray[np.float32]
 
-# The most live steps of one stream that a call may hold. It bounds every engine's memory.
-MAX_STEPS = 32
-
 
 class Engine(Protocol):
     """Runs one model for a fixed number of streams, and keeps each one's state in a slot."""
@@ -20,8 +17,8 @@ class Engine(Protocol):
     def step(self, lfbe: Floats, slots: Sequence[int]) -> Floats:
         """New frames (len(slots), frames, bands) to CAM logits (len(slots), columns, cam_width).
 
-        `slots` ascend, and the other slots keep their state. `frames` is 1 to `MAX_STEPS` whole
-        steps. The result is valid until the next call.
+        `slots` ascend, and the other slots keep their state. `frames` is 1 to the model's
+        `max_steps` whole steps. The result is valid until the next call.
         """
 
     def reset(self, slot: int) -> None:

@@ -6,7 +6,10 @@ from typing import Annotated, Any, Literal
 import msgspec
 from msgspec import Meta
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
+# The most live steps of one stream that a call to an engine may hold. It bounds their memory.
+MAX_STEPS = 32
+SCENE_PLANES = 3  # harmonic, percussive, and left minus right
 
 Positive = Annotated[int, Meta(gt=0)]
 Probability = Annotated[float, Meta(gt=0, lt=1)]
@@ -53,8 +56,17 @@ class DecoderSettings(Settings, frozen=True, kw_only=True):
     edge_s: Seconds = 0.8  # how far before its first column an onset may move to an energy edge
 
 
+class SceneSettings(Settings, frozen=True, kw_only=True):
+    stereo: bool  # whether it was trained on audio whose channels differ
+    threshold: Probability = 0.5  # a scene that is less likely is `unknown`
+
+
 class ModelInfo(Settings, frozen=True, kw_only=True):
-    """A CAM column spans `stride_frames` frames and describes the audio of `delay_s` earlier."""
+    """A CAM column spans `stride_frames` frames and describes the audio of `delay_s` earlier.
+
+    With `window_frames`, the network does not stream: each step runs it on that many frames.
+    With `scenes`, the classes are scenes, and a step is one whole window of HPD frames.
+    """
 
     format_version: int
     classes: Annotated[tuple[ClassSettings, ...], Meta(min_length=1)]
@@ -64,6 +76,8 @@ class ModelInfo(Settings, frozen=True, kw_only=True):
     delay_s: Annotated[float, Meta(ge=0, le=4)]
     decoder: DecoderSettings
     provenance: dict[str, Any]
+    window_frames: Positive | None = None
+    scenes: SceneSettings | None = None
 
     def __post_init__(self) -> None:
         if self.step_frames % self.stride_frames:
@@ -74,6 +88,14 @@ class ModelInfo(Settings, frozen=True, kw_only=True):
     @property
     def labels(self) -> list[str]:
         return [settings.label for settings in self.classes]
+
+    @property
+    def max_steps(self) -> int:
+        return 1 if self.window_frames else MAX_STEPS
+
+    @property
+    def frame_width(self) -> int:
+        return self.features.bands * (SCENE_PLANES if self.scenes else 1)
 
     @property
     def step_samples(self) -> int:

@@ -8,14 +8,15 @@ if TYPE_CHECKING:
     from harken.api import detect
     from harken.engines.errors import HarkenError
     from harken.realtime.detector import Detector
-    from harken.realtime.messages import Offset, Onset
+    from harken.realtime.messages import Offset, Onset, Scene
+    from harken.realtime.scenes.classifier import SceneClassifier
 
 # ONNX Runtime's official builds report their use over the network unless this is set before
 # they load. harken sends nothing anywhere by default.
 os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
 
 __version__ = "0.1.0"
-__all__ = ["Detector", "HarkenError", "Offset", "Onset", "detect"]
+__all__ = ["Detector", "HarkenError", "Offset", "Onset", "Scene", "SceneClassifier", "detect"]
 
 # Imported on first use: `--help` and a microphone's capture process need none of them.
 _HOMES = {
@@ -23,6 +24,8 @@ _HOMES = {
     "HarkenError": "harken.engines.errors",
     "Offset": "harken.realtime.messages",
     "Onset": "harken.realtime.messages",
+    "Scene": "harken.realtime.messages",
+    "SceneClassifier": "harken.realtime.scenes.classifier",
     "detect": "harken.api",
 }
 

@@ -6,7 +6,7 @@ from collections.abc import Collection
 from harken.engines.errors import HarkenError
 from harken.engines.model import ModelPath
 from harken.realtime.detector import Detector
-from harken.realtime.files import scan_file
+from harken.realtime.files import Scanners, scan_file
 from harken.realtime.messages import Offset
 from harken.realtime.selection import Sensitivity
 
@@ -23,7 +23,7 @@ def detect(
     """The events in an audio or video file, in order of onset. Options are `Detector`'s."""
     detector = Detector(model, engine, threads=threads, only=only, sensitivity=sensitivity)
     events = []
-    for result in scan_file(detector, os.fspath(path), run=""):
+    for result in scan_file(Scanners(detector), os.fspath(path), run=""):
         if isinstance(result, HarkenError):
             raise result
         if isinstance(result, Offset):

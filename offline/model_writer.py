@@ -8,7 +8,7 @@ import onnx
 from harken.engines.atomic import write_atomically
 from harken.engines.errors import HarkenError
 from harken.engines.model import CHECKSUM_KEY, INFO_KEY, NO_CHECKSUM, checksum
-from harken.engines.settings import ModelInfo
+from harken.engines.settings import FORMAT_VERSION, ModelInfo
 
 
 def check_destination(out: Path, force: bool) -> None:
@@ -21,6 +21,7 @@ def check_destination(out: Path, force: bool) -> None:
 
 def write_model(graph: onnx.ModelProto, info: ModelInfo, out: Path, **metadata: str) -> None:
     """Replace `out` whole or not at all."""
+    info = msgspec.structs.replace(info, format_version=FORMAT_VERSION)
     known = {entry.key: entry.value for entry in graph.metadata_props}
     known |= {
         INFO_KEY: msgspec.json.encode(info).decode(),

@@ -19,8 +19,8 @@ from harken.engines.settings import ClassSettings, ModelInfo
 from harken.offline import background
 from harken.offline.data.acoustics import imagined_room, reverberate
 from harken.offline.data.activity import active_hops, spans
-from harken.offline.embedding import Embedder
 from harken.offline.model_writer import write_model
+from harken.offline.probe import Probe, feature_map_name
 from harken.realtime.decoder import sigmoid
 from harken.realtime.features import lfbe
 from harken.realtime.text import label_key
@@ -62,6 +62,8 @@ class _Copy(NamedTuple):
 
 
 def check_label(label: str, info: ModelInfo) -> None:
+    if info.window_frames:
+        raise HarkenError("only a streaming model can be taught; add the clips and train again")
     if not label.strip() or not label.isprintable() or len(label) > 64 or set(label) & set(",=*"):
         raise HarkenError(f"expected a label of 1 to 64 characters without , = or *, not {label!r}")
     if label_key(label) in map(label_key, info.labels):
@@ -89,7 +91,7 @@ def teach(
     check_count(len(examples))
     for example in examples:
         check_audible(example, rate)
-    embed = Embedder(model)
+    embed = Probe(model, feature_map_name)
     copies = [_copies(embed, info, example.samples, EXAMPLE_BUDGET_S, rng) for example in examples]
     pieces = [c[at : at + 10 * rate] for c in counters for at in range(0, len(c), 10 * rate)]
     against = [
@@ -137,7 +139,7 @@ def _without(items: Sequence[_Item], fold: int) -> list[_Item]:
 
 
 def _copies(
-    embed: Embedder, info: ModelInfo, samples: Floats, budget_s: float, rng: Generator
+    embed: Probe, info: ModelInfo, samples: Floats, budget_s: float, rng: Generator
 ) -> list[_Copy]:
     """The recording over noise, then also at other speeds and in rooms, for `budget_s` in all."""
     features = info.features
@@ -159,7 +161,7 @@ def _copies(
         if copies and rng.random() < 0.7:
             heard = reverberate(dry, imagined_room(rate, rng), rng)[: len(dry)]
         energy = _in_noise(np.exp(lfbe(heard, features)), active.sum(), rng)
-        embeddings = embed(np.log(energy + np.float32(features.floor)))
+        embeddings = embed(np.log(energy + np.float32(features.floor))).mean(axis=2).T
         columns = active[: len(dry) // hop].reshape(-1, stride).max(axis=1, keepdims=True)
         copies.append(
             _Copy(background.window_means(embeddings), background.window_means(columns)[:, 0])

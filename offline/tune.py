@@ -13,12 +13,13 @@ from tqdm import tqdm
 from harken.engines.errors import HarkenError
 from harken.engines.model import Model
 from harken.engines.settings import ClassSettings, ModelInfo
+from harken.offline.data.data_sets import WHOLE_FILE, Truth
 from harken.offline.evaluation.counts import Counts, count
 from harken.offline.evaluation.matching import Span
 from harken.offline.model_writer import write_model
-from harken.offline.recordings import WHOLE_FILE, Heard, Truth, hear, labelled, replay
+from harken.offline.recordings import Heard, hear, labelled, replay
 from harken.realtime.audio_file import read_converted
-from harken.realtime.decoder import logit, sigmoid
+from harken.realtime.decoder import as_threshold, logit, sigmoid
 from harken.realtime.selection import Selection
 from harken.realtime.text import label_key
 
@@ -48,7 +49,7 @@ def tally(truth: Sequence[Span], found: Sequence[Span]) -> Counts:
 
 def shifted(settings: ClassSettings, shift: Sequence[float]) -> ClassSettings:
     utterance, frame = (
-        round(min(max(sigmoid(logit(threshold) + change), 1e-4), 1 - 1e-4), 4)
+        as_threshold(logit(threshold) + change)
         for threshold, change in zip(
             (settings.utterance_threshold, settings.frame_threshold), shift, strict=True
         )
@@ -113,10 +114,7 @@ def tune(
     files = [recording for source in sources for recording in labelled(source, info.labels)]
     if not files:
         raise HarkenError(f"{sources[0]}: found no recordings")
-    others = {label for _, truth in files for label in truth} - {
-        "none",
-        *map(label_key, info.labels),
-    }
+    others = {label for _, truth in files for label in truth} - set(map(label_key, info.labels))
     if others:
         log.warning(
             "not classes of this model, so they count as negatives: %s", ", ".join(sorted(others))

@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from itertools import chain
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -124,13 +124,17 @@ def read_blocks(path: str | os.PathLike[str], block_s: float = BLOCK_S) -> Itera
         raise HarkenError(f"{name}: {cause}") from error
 
 
-def read_converted(path: str | os.PathLike[str], rate: int) -> Iterator[Floats]:
-    """A file's audio as mono at `rate`."""
+def read_converted(
+    path: str | os.PathLike[str], rate: int, tap: Callable[[Block], None] | None = None
+) -> Iterator[Floats]:
+    """A file's audio as mono at `rate`. `tap` gets each block as it was."""
     convert = None
     for block in read_blocks(path):
         try:
             convert = convert or Converter(block.rate, rate)
             samples = convert(block.samples)
+            if tap:
+                tap(block)
         except HarkenError as error:
             raise HarkenError(f"{os.fspath(path)}: {error}") from error
         yield samples

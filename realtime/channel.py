@@ -16,6 +16,7 @@ from harken.realtime.messages import (
     FRAME_DB_OFFSET,
     Frame,
     Offset,
+    Scene,
     State,
     Status,
     iso_time,
@@ -45,6 +46,7 @@ class Channel:
         self._detail: str | None = None
         self._energy, self._samples, self._zeros, self._dropped = 0.0, 0, 0, 0
         self._status_seq, self._frame_seq = count(), count()
+        self._scene: Scene | None = None
 
     def enter(self, state: State, reason: str | None = None) -> None:
         """Logs a change of state once, however often it is found again."""
@@ -64,6 +66,16 @@ class Channel:
         self._samples += len(samples)
         self._dropped += audio.missing
         self._zeros = 0 if energy else self._zeros + len(samples)
+
+    def dated(self, scene: Scene) -> Scene:
+        """With the wall-clock time of its onset, which stays as it was first given."""
+        if self._scene and self._scene.id == scene.id:
+            scene.time = self._scene.time
+        else:
+            onset = round(scene.onset_s * self._info.features.sample_rate)
+            scene.time = iso_time(self.clock.unix_time(onset))
+        self._scene = scene
+        return scene
 
     def status(self, run: str, engine: str, microphone: bool) -> Status:
         if self.state == "listening":
@@ -99,6 +111,7 @@ class Channel:
             np.exp(lfbe).reshape(len(cam), -1, lfbe.shape[1]).mean(1), bands, 1
         )
         decibels = (10 * np.log10(energy) + FRAME_DB_OFFSET).clip(0, 255).astype(np.uint8)
+        frames = cam[:, -len(info.classes) :]  # what the frame threshold sees
         waiting = sum(map(len, self.blocks))
         return Frame(
             seq=next(self._frame_seq),
@@ -113,5 +126,5 @@ class Channel:
             ],
             thresholds=[round(sigmoid(decoder.utterance_logits[row]), 3) for row in rows],
             spectrum=[column.tobytes() for column in decibels],
-            cam=(50.5 + 50 * np.tanh(cam[:, rows] / 2)).astype(np.int8).tolist(),
+            cam=(50.5 + 50 * np.tanh(frames[:, rows] / 2)).astype(np.int8).tolist(),
         )

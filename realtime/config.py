@@ -36,6 +36,8 @@ class Config(Settings, frozen=True, kw_only=True):
     threads: Positive = 1
     only: list[str] | None = None
     sensitivity: float | dict[str, float] = 0.0
+    scenes: bool = False
+    scene_model: Path | None = None
     publish: str = DEFAULT_ENDPOINT
     keys: Path | None = None
     history: bool = True

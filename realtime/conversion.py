@@ -1,5 +1,7 @@
 """From a source's own sample format, channels and rate to the model's mono float stream."""
 
+from typing import Any
+
 import numpy as np
 from numpy.typing import NDArray
 
@@ -13,6 +15,7 @@ MAX_CHANNELS = 64
 # Far above any real recording, and far below where energies would overflow float32.
 MAX_AMPLITUDE = 1e4
 BLAS_ELEMENTS = 1 << 17
+PIECE_SAMPLES = 1 << 18
 _FLOAT32 = np.dtype(np.float32)
 
 
@@ -34,7 +37,7 @@ class Converter:
 
     def __call__(self, samples: Samples) -> Floats:
         """(n,) or (n, channels), float in [-1, 1] or int16, to (m,) float32."""
-        audio: Floats = samples if samples.dtype is _FLOAT32 else _to_float(samples)  # type: ignore[assignment]
+        audio: Floats = samples if samples.dtype is _FLOAT32 else to_float(samples)  # type: ignore[assignment]
         # One dot product finds NaN, infinity and absurd values alike.
         if not np.vdot(audio, audio) < MAX_AMPLITUDE**2:
             audio = np.where(np.abs(audio) < MAX_AMPLITUDE, audio, np.float32(0))
@@ -79,7 +82,14 @@ class Converter:
         )
 
 
-def _to_float(samples: Samples) -> Floats:
+def in_pieces(samples: NDArray[Any]) -> list[Samples]:
+    """A long push is converted piece by piece, so that it needs no long copy."""
+    if not samples.ndim or len(samples) <= PIECE_SAMPLES:
+        return [samples]
+    return [samples[at : at + PIECE_SAMPLES] for at in range(0, len(samples), PIECE_SAMPLES)]
+
+
+def to_float(samples: Samples) -> Floats:
     if samples.dtype.kind == "f":
         with np.errstate(over="ignore"):
             return samples.astype(np.float32)

@@ -25,6 +25,12 @@ def sigmoid(value: float) -> float:
     return (1 + math.tanh(value / 2)) / 2
 
 
+def as_threshold(value: float) -> float:
+    """A logit as a probability with no more digits than it needs, never 0 or 1."""
+    value = min(max(value, -30), 30)
+    return round(sigmoid(value), 4 + int(max(abs(value) - 4, 0) / math.log(10)))
+
+
 class Decision(NamedTuple):
     """An onset, or with `offset_frame` an offset, made on seeing `column`."""
 

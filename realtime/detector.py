@@ -6,13 +6,10 @@ import numpy as np
 
 from harken.engines.model import Model, ModelPath
 from harken.engines.selection import open_engine
-from harken.realtime.conversion import Converter, Samples
+from harken.realtime.conversion import Converter, Samples, in_pieces
 from harken.realtime.messages import Event
 from harken.realtime.selection import Selection, Sensitivity
 from harken.realtime.stream import Stream
-
-# A long push is converted in pieces of this many samples, so that it needs no long copy.
-PIECE_SAMPLES = 1 << 18
 
 
 class Detector:
@@ -34,7 +31,7 @@ class Detector:
         sensitivity: Sensitivity = 0.0,
         source: str = "stream",
     ) -> None:
-        loaded = Model(model, threads)
+        loaded = Model(model, threads).of_kind()
         self.info = loaded.info
         self._selection = Selection(self.info.labels, only, sensitivity)
         self._engine = open_engine(loaded, engine)
@@ -52,13 +49,10 @@ class Detector:
 
     def push(self, samples: Samples) -> list[Event]:
         """Take any number of samples, (n,) or (n, channels), float in [-1, 1] or int16."""
-        samples = np.asarray(samples)  # type: ignore[assignment]
-        if samples.ndim and len(samples) > PIECE_SAMPLES:
-            starts = range(0, len(samples), PIECE_SAMPLES)
-            return [event for at in starts for event in self.push(samples[at : at + PIECE_SAMPLES])]
         events = []
-        for block in self._stream.cut(self._convert(samples)):
-            events += self._stream.advance(block, self._engine)
+        for piece in in_pieces(np.asarray(samples)):
+            for block in self._stream.cut(self._convert(piece)):
+                events += self._stream.advance(block, self._engine)
         return events
 
     def flush(self) -> list[Event]:

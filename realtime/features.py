@@ -71,7 +71,10 @@ class Lfbe:
         self._windowed[:] = self._frames
         np.multiply(self._windowed, self._windows[: len(self._frames)], self._windowed)
         _rfft(self._windowed, _UNSCALED, self._spectrum)
-        energy: Floats = np.multiply(self._parts, self._parts, self._parts).dot(self._filters)
+        return self._reduce(np.multiply(self._parts, self._parts, self._parts))
+
+    def _reduce(self, squares: Floats) -> Floats:
+        energy: Floats = squares.dot(self._filters)
         np.add(energy, self._floor, energy)
         np.log(energy, energy)
         return energy
@@ -85,10 +88,25 @@ class Lfbe:
         self._frames = sliding_window_view(audio, settings.frame_samples)[:: settings.hop_samples]
         self._windowed = np.empty(self._frames.shape, np.float32)
         self._spectrum: NDArray[Any] = np.empty(
-            (len(self._frames), len(self._filters) // 2), np.complex64
+            (len(self._frames), settings.frame_samples // 2 + 1), np.complex64
         )
         self._parts = self._spectrum.view(np.float32)
         self._size = size
+
+
+class Power(Lfbe):
+    """The same frames before the filter bank: (frames, bins) squared magnitudes."""
+
+    def __init__(self, settings: FeatureSettings) -> None:
+        super().__init__(settings)
+        self._filters = np.ascontiguousarray(self._filters[::2])
+
+    def _reduce(self, squares: Floats) -> Floats:
+        return squares[:, ::2] + squares[:, 1::2]
+
+    def log_mel(self, powers: Floats) -> Floats:
+        reduce, starts = super()._reduce, range(0, len(powers), CHUNK_FRAMES)
+        return np.concatenate([reduce(powers[at : at + CHUNK_FRAMES]) for at in starts])
 
 
 def lfbe(samples: Floats, settings: FeatureSettings) -> Floats:

@@ -5,38 +5,66 @@ import signal
 from collections.abc import Callable, Iterable, Iterator
 from functools import partial
 from pathlib import Path
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from harken.engines.errors import HarkenError
-from harken.realtime.audio_file import audio_files, read_converted
+from harken.engines.model import ModelPath
+from harken.realtime.audio_file import Block, audio_files, read_converted
 from harken.realtime.detector import Detector
-from harken.realtime.messages import Event, Status
+from harken.realtime.messages import Report, Scene, Status
+from harken.realtime.scenes.classifier import SceneClassifier
 from harken.realtime.stream import dbfs, new_id
 from harken.realtime.text import printable_path
 
-Result = Event | Status | HarkenError
+Result = Report | HarkenError
 
 # A worker process takes about as long to start as this much compressed audio takes to scan.
 BYTES_PER_WORKER = 1_000_000
-_worker_detector: Detector
+_worker_scanners: "Scanners"
 
 
-def scan_file(detector: Detector, path: str, run: str) -> Iterator[Result]:
-    """A file's events, then its `ended` status, or the error that stopped it."""
+class Scanners(NamedTuple):
+    detector: Detector
+    scenes: SceneClassifier | None = None
+
+
+def open_scanners(scenes: bool = False, scene_model: ModelPath = None, **settings: Any) -> Scanners:
+    """`settings` are `Detector`'s."""
+    shared = {key: settings[key] for key in ("engine", "threads") if key in settings}
+    classifier = SceneClassifier(scene_model, **shared) if scenes or scene_model else None
+    return Scanners(Detector(**settings), classifier)
+
+
+def scan_file(scanners: Scanners, path: str, run: str) -> Iterator[Result]:
+    """A file's events and scenes, then its `ended` status, or the error that stopped it."""
+    detector, classifier = scanners
     rate, source = detector.info.features.sample_rate, printable_path(path)
     detector.restart(source, rate)
-    count, energy = 0, 0.0
+    count, energy, scenes, begun = 0, 0.0, list[Scene](), False
+
+    def classify(block: Block) -> None:
+        nonlocal begun
+        if classifier:
+            if not begun:
+                classifier.restart(source, block.rate)
+                begun = True
+            scenes.extend(classifier.push(block.samples))
+
     try:
-        for samples in read_converted(path, rate):
+        for samples in read_converted(path, rate, classify):
             count += len(samples)
             energy += float(np.dot(samples, samples))
             yield from detector.push(samples)
+            yield from scenes
+            scenes.clear()
     except HarkenError as error:
         yield from detector.flush()
         yield error
         return
     yield from detector.flush()
+    yield from classifier.flush() if classifier else ()
     level = dbfs(energy / max(count, 1))
     position_s = round(count / rate, 3)
     yield Status(
@@ -65,7 +93,7 @@ def expand(paths: Iterable[str]) -> tuple[list[str], list[HarkenError]]:
 
 
 def scan_files(
-    detector: Detector, make_detector: Callable[[], Detector], files: list[str], cores: int
+    scanners: Scanners, make_scanners: Callable[[], Scanners], files: list[str], cores: int
 ) -> Iterator[Result]:
     """`scan_file` on each file in order, in several processes where that pays."""
     run = new_id()
@@ -73,13 +101,13 @@ def scan_files(
     workers = min(cores, len(files), size // BYTES_PER_WORKER)
     if workers < 2:
         for file in files:
-            yield from scan_file(detector, file, run)
+            yield from scan_file(scanners, file, run)
         return
     import multiprocessing
     from concurrent.futures import ProcessPoolExecutor
 
     context = multiprocessing.get_context("spawn")
-    pool = ProcessPoolExecutor(workers, context, _start_worker, (make_detector,))
+    pool = ProcessPoolExecutor(workers, context, _start_worker, (make_scanners,))
     try:
         chunk = min(max(len(files) // (8 * workers), 1), 32)
         for results in pool.map(partial(_scan_in_worker, run=run), files, chunksize=chunk):
@@ -90,11 +118,11 @@ def scan_files(
         pool.shutdown(cancel_futures=True)
 
 
-def _start_worker(make_detector: Callable[[], Detector]) -> None:
-    global _worker_detector
+def _start_worker(make_scanners: Callable[[], Scanners]) -> None:
+    global _worker_scanners
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # the parent ends its workers
-    _worker_detector = make_detector()
+    _worker_scanners = make_scanners()
 
 
 def _scan_in_worker(path: str, run: str) -> list[Result]:
-    return list(scan_file(_worker_detector, path, run))
+    return list(scan_file(_worker_scanners, path, run))

@@ -4,6 +4,7 @@ import logging
 import math
 import time
 from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from functools import partial
 from queue import Empty, SimpleQueue
@@ -14,8 +15,10 @@ from harken.engines.errors import HarkenError
 from harken.engines.protocol import Engine
 from harken.engines.settings import ModelInfo
 from harken.realtime.channel import Channel
-from harken.realtime.messages import Event, Offset, State
+from harken.realtime.messages import Event, Offset, Scene, State
 from harken.realtime.outputs.base import AudioOutput, FrameOutput, Output
+from harken.realtime.scenes.stream import SceneModel
+from harken.realtime.scenes.tap import SceneTap
 from harken.realtime.selection import Selection
 from harken.realtime.sources.base import Source
 from harken.realtime.sources.microphone import Microphone
@@ -34,7 +37,11 @@ class Listener:
     """`run` it on one thread; `stop` and `change` may come from any thread or a signal handler."""
 
     def __init__(
-        self, sources: Sequence[tuple[Source, Selection]], info: ModelInfo, engine: Engine
+        self,
+        sources: Sequence[tuple[Source, Selection]],
+        info: ModelInfo,
+        engine: Engine,
+        scenes: SceneModel | None = None,
     ) -> None:
         names = [source.name for source, _ in sources]
         if twice := {name for name in names if names.count(name) > 1}:
@@ -50,10 +57,11 @@ class Listener:
             Channel(slot, source.name, info, selection)
             for slot, (source, selection) in enumerate(sources)
         ]
-        self._readers = [
-            Reader(source, info, partial(self._deliver, channel))
-            for (source, _), channel in zip(sources, self.channels, strict=True)
-        ]
+        self._scene_worker, self._readers = ThreadPoolExecutor(1, "scenes"), list[Reader]()
+        for (source, _), channel in zip(sources, self.channels, strict=True):
+            deliver = partial(self._deliver, channel)
+            tap = SceneTap(scenes, self._scene_worker, source, deliver) if scenes else None
+            self._readers.append(Reader(source, info, deliver, tap))
 
     def stop(self, error: Exception | None = None) -> None:
         if error:
@@ -83,6 +91,7 @@ class Listener:
         finally:
             for reader in self._readers:
                 reader.stop()
+            self._scene_worker.shutdown(wait=False, cancel_futures=True)
             for channel in self.channels:
                 if channel.state != "ended":
                     self._leave(channel, "ended", None)
@@ -106,14 +115,18 @@ class Listener:
                     self._check(channel, now if punctual else -math.inf)
                 status_at = max(status_at + STATUS_S, now + STATUS_S / 2)
 
-    def _deliver(self, channel: Channel, item: Item) -> None:
+    def _deliver(self, channel: Channel, item: Item | Scene) -> None:
         self._inbox.put(partial(self._receive, channel, item))
 
-    def _receive(self, channel: Channel, item: Item) -> None:
+    def _receive(self, channel: Channel, item: Item | Scene) -> None:
         if isinstance(item, Audio):
             self._hear(channel, item)
             return
         self._step()
+        if isinstance(item, Scene):
+            if channel.state == "listening":
+                self._publish(channel, [channel.dated(item)])
+            return
         if isinstance(item, Lost):
             if channel.state == "lost":
                 channel.enter("lost", item.reason)
@@ -191,7 +204,7 @@ class Listener:
         for output in self._outputs:
             output.send(status)
 
-    def _publish(self, channel: Channel, events: list[Event]) -> None:
+    def _publish(self, channel: Channel, events: Sequence[Event | Scene]) -> None:
         for event in events:
             if isinstance(event, Offset):
                 channel.closed[-1].append(event)

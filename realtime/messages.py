@@ -9,6 +9,7 @@ from msgspec import Meta
 FRAME_BANDS = 32
 FRAME_DB_OFFSET = 100
 SILENCE_DBFS = -120.0
+UNKNOWN = "unknown"  # the scene, when none is likely
 
 Fraction = Annotated[float, Meta(ge=0, le=1)]
 Position = Annotated[float, Meta(ge=0, le=1e12)]
@@ -44,6 +45,18 @@ class Offset(_Event, kw_only=True, tag="offset"):
 
     type: ClassVar[Literal["offset"]] = "offset"
     offset_s: Position
+
+
+class Scene(_Message, kw_only=True, tag="scene"):
+    """What has been going on from `onset_s` to `position_s`. It keeps its `id` until it changes."""
+
+    type: ClassVar[Literal["scene"]] = "scene"
+    id: str
+    label: str
+    score: Fraction
+    onset_s: Position
+    position_s: Position
+    time: str | None = None
 
 
 class Status(_Message, kw_only=True, tag="status"):
@@ -84,7 +97,8 @@ class Frame(_Message, kw_only=True, tag="frame"):
 
 
 Event = Onset | Offset
-Message = Onset | Offset | Status | Frame
+Report = Onset | Offset | Scene | Status  # what every output gets
+Message = Report | Frame
 
 encode = msgspec.json.Encoder().encode
 

@@ -10,6 +10,7 @@ from harken.realtime.config import Config
 from harken.realtime.listener import Listener
 from harken.realtime.outputs.base import Output
 from harken.realtime.outputs.zeromq import Publisher
+from harken.realtime.scenes.stream import SceneModel
 from harken.realtime.selection import Selection
 from harken.realtime.sources.base import Source
 
@@ -23,7 +24,10 @@ class Service(NamedTuple):
 @contextmanager
 def open_service(config: Config, sources: Sequence[Source]) -> Iterator[Service]:
     """A source takes its own settings from `config.sources`, by name."""
-    model = Model(config.model, config.threads)
+    model = Model(config.model, config.threads).of_kind()
+    scenes = None
+    if config.scenes or config.scene_model:
+        scenes = SceneModel(config.scene_model, config.engine, config.threads)
     selections = {}
     for source in sources:
         own = config.sources.get(source.name)
@@ -34,7 +38,7 @@ def open_service(config: Config, sources: Sequence[Source]) -> Iterator[Service]
         )
     engine = open_engine(model, config.engine, len(sources))
     listener = Listener(
-        [(source, selections[source.name]) for source in sources], model.info, engine
+        [(source, selections[source.name]) for source in sources], model.info, engine, scenes
     )
     with ExitStack() as stack:
         publisher = stack.enter_context(closing(Publisher(config.publish, config.keys)))
@@ -55,7 +59,7 @@ def open_service(config: Config, sources: Sequence[Source]) -> Iterator[Service]
         if config.mqtt:
             from harken.realtime.outputs.mqtt import Mqtt
 
-            outputs.append(
-                stack.enter_context(closing(Mqtt(config.mqtt, selections, listener.change)))
-            )
+            labels = scenes.info.labels if scenes else []
+            mqtt = Mqtt(config.mqtt, selections, listener.change, labels)
+            outputs.append(stack.enter_context(closing(mqtt)))
         yield Service(listener, publisher, outputs)

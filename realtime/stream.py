@@ -7,7 +7,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from harken.engines.protocol import MAX_STEPS, Engine, Floats
+from harken.engines.protocol import Engine, Floats
 from harken.engines.settings import ModelInfo
 from harken.realtime.decoder import Decision, Decoder
 from harken.realtime.features import Lfbe
@@ -41,13 +41,14 @@ class Stream:
         self.features = Lfbe(info.features)
         self._wall_clock = wall_clock
         self._step = info.step_samples
-        self._delay = round(info.delay_s * info.features.sample_rate)
+        lag = max(settings.median_columns for settings in info.classes) // 2
+        self._delay = round(info.delay_s * info.features.sample_rate) + lag * info.column_samples
         self._held = np.empty(self._step, np.float32)
         self._held_count = 0
         self._origin = 0  # where the decoder's first column begins
         self._seq = Counter[int]()
 
-    def cut(self, samples: Floats, most_steps: int = MAX_STEPS) -> list[Floats]:
+    def cut(self, samples: Floats, most_steps: int | None = None) -> list[Floats]:
         """Take samples, and give back the whole steps now complete, in blocks."""
         step, held, size = self._step, self._held_count, len(samples)
         self.position += size
@@ -58,7 +59,7 @@ class Stream:
             self._held_count += size
             return []
         self._held_count = (held + size) % step
-        end, span = size - self._held_count, most_steps * step
+        end, span = size - self._held_count, (most_steps or self.info.max_steps) * step
         blocks = [samples[max(at, 0) : min(at + span, end)] for at in range(-held, end, span)]
         if held:
             blocks[0] = np.concatenate([self._held[:held], blocks[0]])
@@ -86,7 +87,10 @@ class Stream:
             held = self._held[: self._held_count]
             silence = self._delay + -(len(held) + self._delay) % self._step
             lfbe = self.features(np.pad(held, (0, silence or self._step)))
-            events = self.decode_last(engine.step(lfbe[None], (slot,))[0], lfbe)
+            most = self.info.max_steps * self.info.step_frames
+            pieces = (lfbe[None, at : at + most] for at in range(0, len(lfbe), most))
+            cams = [engine.step(piece, (slot,))[0].copy() for piece in pieces]
+            events = self.decode_last(np.concatenate(cams), lfbe)
         return events + self.interrupt(engine, slot)
 
     def _close(self) -> list[Event]:

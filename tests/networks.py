@@ -1,10 +1,12 @@
-"""A small network with random weights, biases and batch-norm statistics."""
+"""Small networks with random weights, biases and batch-norm statistics."""
 
 import torch
 
 from harken.engines.settings import ClassSettings, DecoderSettings, FeatureSettings, ModelInfo
 from harken.offline.networks.causal_densenet import CausalDenseNet
-from harken.offline.recipe import Architecture, Block
+from harken.offline.networks.extractors import EXTRACTORS
+from harken.offline.networks.tagger import Tagger
+from harken.offline.streaming.recipe import Architecture, Block
 
 SMALL = Architecture(
     stem_channels=8,
@@ -17,13 +19,21 @@ SMALL = Architecture(
 
 def random_network(classes):
     torch.manual_seed(0)
-    network = CausalDenseNet(SMALL, classes, 64).eval()
+    return randomised(CausalDenseNet(SMALL, classes, 64))
+
+
+def random_tagger(name, seed=0):
+    torch.manual_seed(seed)
+    return randomised(Tagger(EXTRACTORS[name](0.125), 3, 64))
+
+
+def randomised(network):
     for name, tensor in network.state_dict().items():
-        if name.endswith(("running_var", "norm.weight")):
+        if name.endswith(("running_var", "weight")) and tensor.ndim == 1:
             tensor.uniform_(0.5, 1.5)
         elif name.endswith(("running_mean", "bias")):
             tensor.normal_(0, 0.3)
-    return network
+    return network.eval()
 
 
 def model_info(*classes, **decoder):

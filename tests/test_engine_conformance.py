@@ -7,8 +7,8 @@ import pytest
 
 import harken
 from harken.engines.model import CAM, LFBE
-from harken.engines.protocol import MAX_STEPS
 from harken.engines.selection import open_engine
+from harken.engines.settings import MAX_STEPS
 from harken.engines.tensorrt.library import Gpu, UnavailableError, load_tensorrt
 from harken.realtime.features import lfbe
 from tests.support import DEMO

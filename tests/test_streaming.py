@@ -10,9 +10,9 @@ from hypothesis import strategies as st
 import harken
 from harken.engines.model import Model
 from harken.engines.settings import FeatureSettings
-from harken.offline.export import to_onnx
 from harken.offline.model_writer import write_model
 from harken.offline.recordings import hear, replay
+from harken.offline.streaming.export import to_onnx
 from harken.realtime.features import lfbe
 from harken.realtime.selection import Selection
 from tests.networks import model_info, random_network

@@ -8,13 +8,15 @@ import torch
 
 import harken
 from harken.engines.model import Model
-from harken.offline import train
+from harken.offline import recipes
 from harken.offline.data import soundscapes
 from harken.offline.data.bank import Bank, Entry, table_clips
 from harken.offline.data.mixer import Mixer
 from harken.offline.data.synthetic import SYNTHESISERS
-from harken.offline.recipe import Recipe, read_recipe
-from harken.offline.trainer import load_checkpoint
+from harken.offline.recipes import read_recipe
+from harken.offline.streaming.recipe import Recipe
+from harken.offline.streaming.task import FrameTask
+from harken.offline.training.trainer import load_checkpoint
 from harken.realtime.audio_file import read_audio
 from tests.support import RATE, ROOT, assert_one_line, run
 
@@ -106,8 +108,8 @@ def test_mining_draws_the_sounds_that_raise_alarms():
 def test_an_interrupted_run_resumes_to_the_same_weights(folder, tmp_path, monkeypatch):
     recipe = folder / "short.toml"
     recipe.write_text(RECIPE + "steps = 12\ncheckpoint_steps = 5")
-    train.train(recipe, tmp_path / "whole", folder / "cache", 1)
-    loss, calls = train.FrameTask.loss, []
+    recipes.train(read_recipe(recipe), folder, tmp_path / "whole", folder / "cache")
+    loss, calls = FrameTask.loss, []
 
     def failing(*arguments):
         calls.append(1)
@@ -115,10 +117,10 @@ def test_an_interrupted_run_resumes_to_the_same_weights(folder, tmp_path, monkey
             raise KeyboardInterrupt
         return loss(*arguments)
 
-    monkeypatch.setattr(train.FrameTask, "loss", failing)
+    monkeypatch.setattr(FrameTask, "loss", failing)
     with pytest.raises(KeyboardInterrupt):
-        train.train(recipe, tmp_path / "broken", folder / "cache", 1)
-    train.train(recipe, tmp_path / "broken", folder / "cache", 1)
+        recipes.train(read_recipe(recipe), folder, tmp_path / "broken", folder / "cache")
+    recipes.train(read_recipe(recipe), folder, tmp_path / "broken", folder / "cache")
     assert len(calls) == 8 + 7
     whole, resumed = (load_checkpoint(tmp_path / name)["average"] for name in ("whole", "broken"))
     assert all(torch.equal(whole[name], resumed[name]) for name in whole)

@@ -6,7 +6,6 @@ from onnx import TensorProto, helper, numpy_helper
 
 from harken.engines.errors import HarkenError
 from harken.engines.model import LFBE, Model
-from harken.engines.protocol import MAX_STEPS
 from harken.engines.tensorrt.library import TensorRt, require
 
 WORKSPACE_BYTES = 1 << 30
@@ -40,7 +39,7 @@ def _to_half(graph: onnx.GraphProto) -> None:
 
 
 def build_plan(tensorrt: TensorRt, model: Model, half: bool, max_batch: int) -> bytes:
-    """A plan for 1 to `max_batch` streams and 1 to `MAX_STEPS` steps at a time."""
+    """A plan for 1 to `max_batch` streams and 1 to `max_steps` steps at a time."""
     api, info = tensorrt.api, model.info
     builder = require(api.Builder(tensorrt.logger), "Builder")
     flags = 1 << int(api.NetworkDefinitionCreationFlag.STRONGLY_TYPED)
@@ -50,7 +49,7 @@ def build_plan(tensorrt: TensorRt, model: Model, half: bool, max_batch: int) -> 
         cause = " ".join(str(parser.get_error(0)).split())
         raise HarkenError(f"{model.path}: TensorRT cannot read it: {cause}")
     profile = builder.create_optimization_profile()
-    step, most = ((1, steps * info.step_frames, info.features.bands) for steps in (1, MAX_STEPS))
+    step, most = ((1, steps * info.step_frames, info.frame_width) for steps in (1, info.max_steps))
     profile.set_shape(LFBE, (1, *step), (1, *step), (max_batch, *most))
     for name, shape in model.state_shapes.items():
         profile.set_shape(name, (1, *shape), (1, *shape), (max_batch, *shape))

@@ -9,7 +9,7 @@ import numpy as np
 
 from harken.engines.errors import HarkenError
 from harken.engines.model import CAM, LFBE, NEXT, Model
-from harken.engines.protocol import MAX_STEPS, Floats
+from harken.engines.protocol import Floats
 from harken.engines.tensorrt.library import Gpu, TensorRt, require
 
 
@@ -38,8 +38,8 @@ class TensorRtEngine:
 
         with gpu.current():
             owned.append(cuda.Stream())
-            frames = streams * MAX_STEPS * info.step_frames
-            self._lfbe = cuda.pagelocked_zeros(frames * info.features.bands, np.float32)
+            frames = streams * info.max_steps * info.step_frames
+            self._lfbe = cuda.pagelocked_zeros(frames * info.frame_width, np.float32)
             self._cam = cuda.pagelocked_zeros(
                 frames // info.stride_frames * info.cam_width, np.float32
             )
@@ -65,7 +65,7 @@ class TensorRtEngine:
     def step(self, lfbe: Floats, slots: Sequence[int]) -> Floats:
         cuda, stream, context = self._gpu.cuda, self._owned[0], self._owned[-1]
         frames, streams, info = lfbe.shape[1], self._streams, self._info
-        shape = streams, frames, info.features.bands
+        shape = streams, frames, info.frame_width
         inputs = self._lfbe[: prod(shape)]
         outputs = self._cam[: streams * frames // info.stride_frames * info.cam_width]
         rows = slice(None) if len(slots) == streams else list(slots)

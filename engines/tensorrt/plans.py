@@ -10,7 +10,6 @@ import platformdirs
 from harken.engines.atomic import write_atomically
 from harken.engines.comparison import check_against_cpu
 from harken.engines.model import Model
-from harken.engines.protocol import MAX_STEPS
 from harken.engines.tensorrt.engine import StalePlanError, TensorRtEngine
 from harken.engines.tensorrt.library import Gpu, TensorRt, load_tensorrt
 
@@ -32,7 +31,9 @@ class Plan:
         self.max_batch = max(1 << (streams - 1).bit_length(), SMALLEST_MAX_BATCH)
         self.precision = "fp16" if half else "fp32"
         target = "" if tensorrt.portable or gpu is None else gpu.name
-        key = sha256(model.content + repr((tensorrt.version, target, MAX_STEPS)).encode())
+        key = sha256(
+            model.content + repr((tensorrt.version, target, model.info.max_steps)).encode()
+        )
         folder = platformdirs.user_cache_path("harken", appauthor=False) / "plans"
         self.path: Path = folder / f"{key.hexdigest()[:24]}-{self.precision}-{self.max_batch}.plan"
 

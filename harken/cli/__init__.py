@@ -8,20 +8,20 @@ from collections.abc import Sequence
 from io import TextIOWrapper
 
 import harken
-from harken.cli import detect, evaluate, history, live, models, teach
+from harken.cli import detect, evaluate, history, live, models, teach, training
 from harken.cli.options import Parser
 from harken.engines.errors import HarkenError
 
 log = logging.getLogger("harken")
 
-EXTRAS = {"torch": "train", "onnxscript": "train"}
+EXTRAS = {"torch": "train", "onnxscript": "train", "matplotlib": "plot"}
 
 
 def build_parser() -> Parser:
     parser = Parser("harken", description="Real-time sound event detection. Try `harken demo`.")
     parser.add_argument("--version", action="version", version=f"harken {harken.__version__}")
     commands = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
-    for module in (live, detect, history, teach, evaluate, models):
+    for module in (live, detect, history, teach, evaluate, models, training):
         module.register(commands)
     return parser
 

@@ -15,3 +15,9 @@ def print_columns(rows: Iterable[Sequence[object]]) -> None:
     widths = [max(map(len, column)) for column in zip(*first, strict=True)]
     for line in chain(first, lines):
         print("  ".join(map(str.ljust, line, widths)).rstrip())
+
+
+def print_tables(tables: Iterable[Iterable[Sequence[object]]]) -> None:
+    for table in tables:
+        print_columns(table)
+        print()

@@ -7,6 +7,7 @@ import sys
 from argparse import Namespace
 from collections.abc import Iterator
 from functools import partial
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 from harken.cli.options import MODEL_OPTIONS, Commands, add_command, add_model_options, given
@@ -25,14 +26,20 @@ def register(commands: Commands) -> None:
         "paths", nargs="+", metavar="PATH", help="audio or video files, and folders of them"
     )
     parser.add_argument("--format", choices=("table", "jsonl", "tsv", "audacity"), default="table")
+    parser.add_argument(
+        "--plot",
+        type=Path,
+        metavar="FILE.png",
+        help="draw one recording's spectrogram, CAM and events",
+    )
     add_model_options(parser, "how many cores to use (default: all for many files, one for one)")
 
 
 def detect(options: Namespace) -> int:
     """Find the events in files and folders, as fast as possible."""
     from harken.cli.reports import JsonLines, Tables
-    from harken.realtime.detector import Detector
-    from harken.realtime.files import expand, scan_files
+    from harken.realtime.files import expand, open_scanners, scan_files
+    from harken.realtime.messages import Offset
 
     files, errors = expand(options.paths)
     if options.format == "audacity" and len(files) > 1:
@@ -40,11 +47,18 @@ def detect(options: Namespace) -> int:
             "Audacity labels describe one recording; give one file, or use --format tsv"
         )
     settings = given(options, *MODEL_OPTIONS)
-    detector = Detector(**settings)
+    scanners, picture, drawn = open_scanners(**settings), None, []
+    if options.plot and files:
+        from harken.engines.model import Model
+        from harken.offline.picture import Picture
+
+        if len(files) > 1:
+            raise HarkenError("--plot draws one recording; give one file")
+        picture = Picture(Model(options.model), files[0], options.plot)
     usable = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
-    cores = (options.threads or usable or 1) if detector.engine == "onnxruntime" else 1
+    cores = (options.threads or usable or 1) if scanners.detector.engine == "onnxruntime" else 1
     settings["threads"] = 1
-    results = scan_files(detector, partial(Detector, **settings), files, cores)
+    results = scan_files(scanners, partial(open_scanners, **settings), files, cores)
     for error in errors:
         log.error("%s", error)
     show = JsonLines().show if options.format == "jsonl" else Tables(options.format).show
@@ -53,6 +67,10 @@ def detect(options: Namespace) -> int:
         if isinstance(result, HarkenError):
             errors.append(result)
             log.error("%s", for_terminal(str(result)))
+        elif picture and isinstance(result, Offset):
+            drawn.append(result)
+    if picture:
+        picture.save(drawn)
     return 1 if errors else 0
 
 

@@ -78,7 +78,7 @@ def evaluate(options: Namespace) -> None:
         from harken.offline.evaluation.model_trial import run_model
         from harken.realtime.selection import Selection
 
-        model = Model(options.model)
+        model = Model(options.model).of_kind()
         selection = Selection(model.info.labels, **given(options, "only", "sensitivity"))
         trial = run_model(options.reference, options.audio, model, selection)
     figures = Figures(trial)

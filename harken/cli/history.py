@@ -21,6 +21,7 @@ TABLE_ROWS = 50
 def register(commands: Commands) -> None:
     parser = add_command(commands, history, "--label dog_bark --since yesterday --by hour")
     parser.add_argument("--label", type=names, action="extend", default=[], metavar="LABEL,...")
+    parser.add_argument("--scenes", action="store_true", help="scenes instead of events")
     parser.add_argument("--source", action="append", default=[], metavar="NAME")
     parser.add_argument(
         "--since", metavar="TIME", help="2027-01-31, '2027-01-31 18:30', today, yesterday, 2h, 7d"
@@ -44,9 +45,9 @@ def register(commands: Commands) -> None:
 
 
 def history(options: Namespace) -> None:
-    """Show, count or export past events."""
+    """Show, count or export past events or scenes."""
     from harken.realtime.history import query
-    from harken.realtime.history.database import default_file
+    from harken.realtime.history.database import EVENTS, SCENES, default_file
 
     file = options.history_file or default_file()
     since, until = (
@@ -54,7 +55,8 @@ def history(options: Namespace) -> None:
     )
     if since and until and until <= since:
         raise HarkenError("--until is not after --since; a date means its first moment")
-    wanted = query.Filter(options.label, options.source, since, until)
+    table = SCENES if options.scenes else EVENTS
+    wanted = query.Filter(options.label, options.source, since, until, table)
     rows: Iterator[tuple[Any, ...]]
     if options.by:
         columns, rows = (
@@ -85,7 +87,7 @@ def history(options: Namespace) -> None:
         if not options.by and shortened and len(first) == TABLE_ROWS:
             print(f"(the latest {TABLE_ROWS}; --since or --last shows more)")
     else:
-        print("no events")
+        print(f"no {table}")
 
 
 def _time(time_ms: int, form: str) -> str:

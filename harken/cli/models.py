@@ -44,30 +44,6 @@ def register(commands: Commands) -> None:
         help="the most streams, rounded up to 16, 32, 64...",
     )
 
-    parser = add_command(commands, train, "recipes/household.toml")
-    parser.add_argument("recipe", type=Path, metavar="RECIPE.toml")
-    parser.add_argument(
-        "--run",
-        dest="folder",
-        type=Path,
-        metavar="DIR",
-        help="where checkpoints go (default: runs/RECIPE)",
-    )
-    parser.add_argument(
-        "--cache",
-        type=Path,
-        default=Path(".cache/banks"),
-        metavar="DIR",
-        help="where features go (default: .cache/banks)",
-    )
-    parser.add_argument("--threads", type=count, metavar="N", help="default: all cores")
-
-    parser = add_command(commands, export, "runs/household --out household.onnx")
-    parser.add_argument(
-        "folder", type=Path, metavar="RUN", help="a folder that `harken train` wrote"
-    )
-    add_out(parser)
-
 
 def info(options: Namespace) -> None:
     """Describe a model, and say which engine would run it."""
@@ -95,14 +71,21 @@ def info(options: Namespace) -> None:
     print(f"engine    {engine}")
     print(f"licence   {for_terminal(str(about.provenance.get('licence')))}")
     print(f"features  {features.bands} bands at {rate} Hz, every {hop_ms:g} ms")
+    if about.scenes:
+        channels = "stereo" if about.scenes.stereo else "mono"
+        print(f"window    {about.step_frames * hop_ms / 1000:g} s of HPD, trained on {channels}")
+        print(f"scenes    {for_terminal(', '.join(about.labels))}")
+        print(f"unknown   under a probability of {about.scenes.threshold:g}")
+        return
     print(
         f"timing    steps of {about.step_frames * hop_ms:g} ms, look-ahead of {about.delay_s:g} s"
     )
     column_s = about.column_samples / rate
+    pooled = about.window_frames // about.stride_frames - 1 if about.window_frames else 0
     rows = [
         (
             c.label,
-            f"{c.window_columns * column_s:.2f}",
+            f"{(c.window_columns + pooled) * column_s:.2f}",
             f"{c.utterance_threshold:.3f}",
             f"{c.frame_threshold:.3f}",
         )
@@ -124,7 +107,7 @@ def tune(options: Namespace) -> None:
         )
     check_destination(options.out, options.force)
     totals = tuner.tune(
-        Model(options.model), options.sources, options.out, options.false_alarm_cost
+        Model(options.model).of_kind(), options.sources, options.out, options.false_alarm_cost
     )
     rows = [
         (
@@ -158,22 +141,3 @@ def compile(options: Namespace) -> None:
         open_tensorrt(model, half, options.max_batch)
     print(f"{plan.path}: {plan.precision}, 1 to {plan.max_batch} streams, {tensorrt.version}")
     print(outcome)
-
-
-def train(options: Namespace) -> None:
-    """Train a model from a recipe, or go on from its last checkpoint."""
-    from harken.offline import train as trainer
-
-    folder = options.folder or Path("runs", options.recipe.stem)
-    trainer.train(options.recipe, folder, options.cache, options.threads)
-    print(f"Trained. Next: harken export {folder} --out FILE")
-
-
-def export(options: Namespace) -> None:
-    """Write a training run as a model file."""
-    from harken.offline import export as exporter
-    from harken.offline.model_writer import check_destination
-
-    check_destination(options.out, options.force)
-    exporter.export(options.folder, options.out)
-    print(f"Wrote {options.out}")

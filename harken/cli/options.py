@@ -13,7 +13,7 @@ if TYPE_CHECKING:
 else:
     Commands = Any
 
-MODEL_OPTIONS = ("model", "engine", "threads", "only", "sensitivity")
+MODEL_OPTIONS = ("model", "engine", "threads", "only", "sensitivity", "scenes", "scene_model")
 
 
 class Parser(argparse.ArgumentParser):
@@ -75,6 +75,12 @@ def add_model_options(
     add_engine(parser)
     parser.add_argument("--threads", type=count, metavar="N", help=threads_help)
     add_selection(parser)
+    parser.add_argument(
+        "--scenes", action="store_true", default=None, help="also say what is going on, every 2 s"
+    )
+    parser.add_argument(
+        "--scene-model", type=Path, metavar="FILE", help="scenes by this model, not the shipped one"
+    )
 
 
 def add_selection(parser: Parser) -> None:

@@ -2,10 +2,11 @@
 
 import csv
 import sys
+from typing import NamedTuple
 
 from harken.engines.errors import HarkenError
 from harken.realtime.files import Result
-from harken.realtime.messages import Offset, Onset, Status, encode
+from harken.realtime.messages import Offset, Onset, Scene, Status, encode
 from harken.realtime.text import for_spreadsheet, for_terminal
 
 
@@ -26,26 +27,49 @@ class JsonLines:
             self._lines.clear()
 
 
+class _Stretch(NamedTuple):
+    onset_s: float
+    offset_s: float
+    label: str
+    score: float
+
+
 class Tables:
-    """Each file's events in order of onset, once it has ended or failed."""
+    """Each file's events in order of onset and then its scenes, once it has ended or failed."""
 
     def __init__(self, form: str) -> None:
-        self._form = form
-        self._events: list[Offset] = []
+        self._form, self._source = form, ""
+        self._events: list[_Stretch] = []
+        self._scenes: dict[str, Scene] = {}  # the last message of each
         if form == "tsv":
             print("filename\tonset\toffset\tevent_label")
 
     def show(self, result: Result) -> None:
-        events = self._events
+        if not isinstance(result, HarkenError):
+            self._source = result.source
         if isinstance(result, Offset):
-            events.append(result)
-        elif isinstance(result, Status) or (isinstance(result, HarkenError) and events):
-            source = result.source if isinstance(result, Status) else events[0].source
-            _print_file(source, sorted(events, key=lambda event: event.onset_s), self._form)
-            events.clear()
+            self._events.append(
+                _Stretch(result.onset_s, result.offset_s, result.label, result.score)
+            )
+        elif isinstance(result, Scene):
+            self._scenes[result.id] = result
+        elif isinstance(result, Status):
+            self._print(result.position_s)
+        elif isinstance(result, HarkenError) and (self._events or self._scenes):
+            self._print(max((scene.position_s for scene in self._scenes.values()), default=0))
+
+    def _print(self, end_s: float) -> None:
+        stretches = sorted(self._events, key=lambda event: event.onset_s)
+        ends = [*(scene.onset_s for scene in self._scenes.values()), end_s][1:]
+        stretches += [
+            _Stretch(scene.onset_s, until_s, f"scene:{scene.label}", scene.score)
+            for scene, until_s in zip(self._scenes.values(), ends, strict=True)
+        ]
+        _print_file(self._source, stretches, self._form)
+        self._events, self._scenes = [], {}
 
 
-def _print_file(source: str, events: list[Offset], form: str) -> None:
+def _print_file(source: str, events: list[_Stretch], form: str) -> None:
     if form == "table":
         print(for_terminal(source) + ("" if events else ": no events"))
         for event in events:

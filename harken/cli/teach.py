@@ -53,7 +53,7 @@ def teach(options: Namespace) -> None:
     from harken.offline import teach as teacher
     from harken.offline.model_writer import check_destination
 
-    model, label = Model(options.model), options.label.strip()
+    model, label = Model(options.model).of_kind(), options.label.strip()
     rate = model.info.features.sample_rate
     check_destination(options.out, options.force)
     teacher.check_label(label, model.info)

@@ -21,7 +21,8 @@ from harken.offline.data import synthetic
 from harken.offline.data.acoustics import overdrive, reverberate
 from harken.offline.data.activity import active_hops, spans
 from harken.offline.data.tables import read_table
-from harken.offline.recipe import Clips, locate
+from harken.offline.streaming.recipe import Clips
+from harken.offline.training.settings import locate
 from harken.realtime.audio_file import audio_files, read_audio
 from harken.realtime.features import lfbe
 from harken.realtime.text import label_key

@@ -4,7 +4,7 @@ import numpy as np
 from numpy.random import Generator
 
 from harken.engines.protocol import Floats
-from harken.offline.recipe import Recipe
+from harken.offline.streaming.recipe import Recipe
 from harken.realtime.features import band_edges_hz
 
 LOUDEST_ENERGY_DB = (-30.0, 46.0)  # a full-scale sine has 42 dB

@@ -13,7 +13,7 @@ from harken.engines.errors import HarkenError
 from harken.engines.protocol import Floats
 from harken.offline.data.bank import Bank, Entry
 from harken.offline.data.microphones import Microphones
-from harken.offline.recipe import Recipe
+from harken.offline.streaming.recipe import Recipe
 
 MINED_FRAMES = 400
 NOISE = ("hiss", "hum")

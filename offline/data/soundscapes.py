@@ -90,29 +90,66 @@ def mix(
         dry, sounds = np.zeros(LENGTH, np.float32), []
         slot = (LENGTH - 2 * RATE) // per_file
         for i, clip in enumerate(clips[first : first + per_file]):
-            samples = read(clip.path)
-            samples = samples[rng.integers(max(len(samples) - MAX_SOUND, 0) + 1) :][:MAX_SOUND]
-            at = RATE + i * slot + rng.integers(max(slot - len(samples) - RATE, 1))
-            samples = at_unit_level(samples)[: LENGTH - at]
-            dry[at : at + len(samples)] += samples * 10 ** (rng.uniform(*above_bed_db) / 20)
-            runs = spans(active_hops(samples, HOP), PAUSE_HOPS)
-            sounds += [
-                Sound(
-                    round((at + start * HOP) / RATE, 2),
-                    round((at + stop * HOP) / RATE, 2),
-                    clip.label,
-                    clip.group,
-                )
-                for start, stop in runs
-                if stop - start > CLICK_HOPS or len(runs) == 1
-            ]
+            samples = excerpt(read(clip.path), MAX_SOUND, rng)
+            at = RATE + i * slot + int(rng.integers(max(slot - len(samples) - RATE, 1)))
+            sounds += _add(dry, samples, at, clip, rng.uniform(*above_bed_db))
         if number % 2 and rooms:
-            wet = reverberate(dry, rooms[int(rng.integers(len(rooms)))], rng)[:LENGTH]
-            dry = wet * np.sqrt(dry.dot(dry) / wet.dot(wet))
-        heard = dry + bed(rng)
-        yield Soundscape(
-            heard * np.float32(10 ** (rng.uniform(*PEAK_DBFS) / 20) / np.abs(heard).max()), sounds
+            dry = in_a_room(dry, rooms, rng)
+        yield Soundscape(_at_any_peak(dry + bed(rng), rng), sounds)
+
+
+def scatter(
+    clips: Sequence[Clip],
+    read: Callable[[Path], Floats],
+    rooms: Sequence[Floats],
+    length: int,
+    rng: Generator,
+) -> Soundscape:
+    """A short file that holds a part of each clip, anywhere, half of the time in a room."""
+    dry, sounds = np.zeros(length, np.float32), []
+    for clip in clips:
+        samples = read(clip.path)
+        runs = spans(active_hops(samples, HOP), PAUSE_HOPS)
+        start, stop = runs[rng.integers(len(runs))]
+        most = round(rng.uniform(0.2, 0.7) * length)
+        samples = excerpt(samples[start * HOP : stop * HOP + RATE // 5], most, rng)
+        at = int(rng.integers(length - len(samples)))
+        sounds += _add(dry, samples, at, clip, rng.uniform(*ABOVE_BED_DB))
+    if rng.random() < 0.5 and rooms:
+        dry = in_a_room(dry, rooms, rng)
+    return Soundscape(_at_any_peak(dry + noise_bed(rng)[:length], rng), sounds)
+
+
+def excerpt(samples: Floats, most: int, rng: Generator) -> Floats:
+    return samples[rng.integers(max(len(samples) - most, 0) + 1) :][:most]
+
+
+def in_a_room(dry: Floats, rooms: Sequence[Floats], rng: Generator) -> Floats:
+    """As long and as loud as before."""
+    wet = reverberate(dry, rooms[int(rng.integers(len(rooms)))], rng)[: len(dry)]
+    return np.asarray(wet * np.sqrt(dry.dot(dry) / max(wet.dot(wet), np.float32(1e-20))))
+
+
+def _add(dry: Floats, samples: Floats, at: int, clip: Clip, gain_db: float) -> list[Sound]:
+    samples = at_unit_level(samples)[: len(dry) - at]
+    dry[at : at + len(samples)] += samples * 10 ** (gain_db / 20)
+    runs = spans(active_hops(samples, HOP), PAUSE_HOPS)
+    return [
+        Sound(
+            round((at + start * HOP) / RATE, 2),
+            round((at + stop * HOP) / RATE, 2),
+            clip.label,
+            clip.group,
         )
+        for start, stop in runs
+        if stop - start > CLICK_HOPS or len(runs) == 1
+    ]
+
+
+def _at_any_peak(heard: Floats, rng: Generator) -> Floats:
+    return np.asarray(
+        heard * np.float32(10 ** (rng.uniform(*PEAK_DBFS) / 20) / np.abs(heard).max())
+    )
 
 
 def write(soundscapes: Iterable[Soundscape], folder: Path) -> Path:

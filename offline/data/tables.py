@@ -18,7 +18,10 @@ COLUMNS = {
     "offset": ("offset", "offset_s", "end", "end_time"),
     "duration": ("duration", "duration_s"),
     "group": ("group",),
+    "fold": ("fold",),
 }
+# TAU's and ESC-50's names. They count only in a table that has no other for the column.
+SPARE_COLUMNS = {"scene_label": "label", "category": "label", "src_file": "group"}
 # The columns of a table with no header, by which of its cells are numbers.
 LAYOUTS = {
     "tnnt": ["file", "onset", "offset", "label"],
@@ -42,6 +45,7 @@ class Row(NamedTuple):
     group: str
     line: int
     decided_s: float | None = None
+    fold: str = ""
 
 
 def read_table(path: Path) -> list[Row]:
@@ -64,11 +68,17 @@ def read_table(path: Path) -> list[Row]:
                 )
             if not labels:
                 raise HarkenError(f"{path}, line {line}: it has times, but no label")
-        rows.append(Row(cells["file"], labels, span_s, cells.get("group") or cells["file"], line))
+        group = cells.get("group") or cells["file"]
+        rows.append(Row(cells["file"], labels, span_s, group, line, fold=cells.get("fold", "")))
     # DCASE 2017's weak labels give each clip's place in its video, which its name repeats.
     if all(row.span_s and "_{:.3f}_{:.3f}.".format(*row.span_s) in row.file for row in rows):
         return [row._replace(span_s=None) for row in rows]
     return rows
+
+
+def read_names(path: Path) -> list[Row]:
+    """A table's files, whatever else it holds."""
+    return [Row(cells["file"], (), None, "", line) for line, cells in _records(path, {"file"})]
 
 
 def read_durations(path: Path) -> dict[str, float]:
@@ -137,7 +147,12 @@ def _find_header(lines: list[str], wanted: set[str], path: Path) -> tuple[int, s
 
 
 def _columns(cells: list[str]) -> list[str]:
-    return [_COLUMN_OF.get(label_key(re.sub(r"\(s\)|-", " ", cell)), "") for cell in cells]
+    names = [label_key(re.sub(r"\(s\)|-", " ", cell)) for cell in cells]
+    header = [_COLUMN_OF.get(name, "") for name in names]
+    for name, column in SPARE_COLUMNS.items():
+        if name in names and not {column, column + "s"} & set(header):
+            header[names.index(name)] = column
+    return header
 
 
 def _number(text: str) -> float:

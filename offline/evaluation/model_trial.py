@@ -10,10 +10,10 @@ from tqdm import tqdm
 from harken.engines.errors import HarkenError
 from harken.engines.model import Model
 from harken.engines.settings import ModelInfo
-from harken.offline.data.tables import read_table
+from harken.offline.data.data_sets import read_data_set
 from harken.offline.evaluation.psds import Array, FrameScores
 from harken.offline.evaluation.trial import Trial, as_row, pair
-from harken.offline.recordings import find_audio, hear, replay
+from harken.offline.recordings import hear, replay
 from harken.realtime.audio_file import read_converted
 from harken.realtime.decoder import ABSENT_LOGIT
 from harken.realtime.selection import Selection
@@ -22,9 +22,9 @@ from harken.realtime.text import label_key
 log = logging.getLogger("harken")
 
 
-def run_model(table: Path, folder: Path | None, model: Model, selection: Selection) -> Trial:
+def run_model(source: Path, folder: Path | None, model: Model, selection: Selection) -> Trial:
     """Missing and damaged clips, which are usual in AudioSet, are listed and left out."""
-    info, reference = model.info, read_table(table)
+    info, (reference, places) = model.info, read_data_set(source, folder)
     rate = info.features.sample_rate
     estimate, durations, cams, failures = [], {}, {}, []
     clips = {row.file: row for row in reversed(reference)}
@@ -32,7 +32,7 @@ def run_model(table: Path, folder: Path | None, model: Model, selection: Selecti
         clips.items(), "listening", unit="file", delay=1, leave=False, disable=None
     ):
         try:
-            heard = hear(model, read_converted(find_audio(table, row, folder), rate))
+            heard = hear(model, read_converted(places.find(row), rate))
         except HarkenError as error:
             failures.append(error)
             continue

@@ -12,7 +12,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn.utils.parametrize import register_parametrization
 
-from harken.offline.recipe import Architecture
+from harken.offline.streaming.recipe import Architecture
 
 # The level of a recording varies far more than the patterns in it. The stem's kernels keep
 # only this share of their mean, so that learning starts from the patterns.

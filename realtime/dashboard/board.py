@@ -5,7 +5,7 @@ from collections import deque
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
-from harken.realtime.messages import SILENCE_DBFS, Event, Frame, Message, Offset, Status
+from harken.realtime.messages import SILENCE_DBFS, Event, Frame, Message, Offset, Scene, Status
 from harken.realtime.text import for_terminal, label_key
 
 KEPT_COLUMNS = 600
@@ -22,6 +22,7 @@ class SourceView:
     heard_at: float
     status: Status | None = None
     frame: Frame | None = None
+    scene: Scene | None = None
     spectrum: deque[bytes] = field(default_factory=lambda: deque(maxlen=KEPT_COLUMNS))
     cam: deque[list[int]] = field(default_factory=lambda: deque(maxlen=KEPT_COLUMNS))
     open: dict[str, str] = field(default_factory=dict)  # labels by event id
@@ -62,6 +63,10 @@ class Board:
     def sounding(self, source: SourceView) -> dict[str, str]:
         return source.open if self.state(source) == "listening" else {}
 
+    def scene(self, source: SourceView) -> str:
+        listening = self.state(source) == "listening"
+        return for_terminal(source.scene.label) if source.scene and listening else ""
+
     def take(self, endpoint: str, message: Message) -> None:
         key = endpoint, message.source
         if key not in self.sources:
@@ -78,7 +83,11 @@ class Board:
             source.frame = message
             source.spectrum += message.spectrum
             source.cam += message.cam
+        elif isinstance(message, Scene):
+            source.scene = message
         elif isinstance(message, Status):
+            if message.state != "listening" or (source.status or message).run != message.run:
+                source.scene = None
             source.status = message
             source.open.clear()
             events: list[Event] = [*message.closed, *message.open]

@@ -17,6 +17,8 @@ class Overview(Panel):
             source = board.sources[key]
             state, status = board.state(source), source.status
             trouble = status.detail if status and state != "gone" else None
+            scene = board.scene(source)
+            now = (f"({scene}) " if scene else "") + ", ".join(board.sounding(source).values())
             lines.append(
                 [
                     Segment(" ▸ " if key == board.selected else "   ", look.HOT),
@@ -25,7 +27,7 @@ class Overview(Panel):
                     *look.meter(board.level_dbfs(source), 19),
                     look.cell(f"  {1000 * status.lag_s:.0f} ms" if status else "", 10, look.DIM),
                     look.cell(
-                        trouble or ", ".join(board.sounding(source).values()),
+                        trouble or now,
                         width,
                         look.BAD if trouble else look.HOT,
                     ),

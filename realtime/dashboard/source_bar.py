@@ -1,4 +1,4 @@
-"""The top line: the chosen source, its state, lag and level."""
+"""The top line: the chosen source, its state, scene, lag and level."""
 
 from rich.segment import Segment
 
@@ -39,6 +39,8 @@ class SourceBar(Panel):
             line.append(Segment(f"{place}/{len(board.sources)} ", look.DIM))
             line.append(Segment(f"({troubled} down) " if troubled else "", look.BAD))
         line.append(Segment(f"{state} ", look.STATES[state]))
+        if scene := board.scene(source):
+            line += [Segment("scene ", look.DIM), Segment(scene[: width // 6] + " ", look.HOT)]
         room = width - Segment.get_line_length(line)
         if state == "gone":
             line.append(

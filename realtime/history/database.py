@@ -9,12 +9,11 @@ import platformdirs
 from harken.engines.errors import HarkenError
 from harken.realtime.private_files import create_private, private_folder
 
-SCHEMA_VERSION = 1
+SCHEMA_VERSION = 2
 APPLICATION_ID = int.from_bytes(b"hrkn")
 DEFAULT_DAYS = 365
-SCHEMA = f"""
-BEGIN IMMEDIATE;
-CREATE TABLE IF NOT EXISTS events (
+TABLES = EVENTS, SCENES = "events", "scenes"
+_COLUMNS = """(
     time_ms INTEGER NOT NULL,
     id TEXT NOT NULL,
     source TEXT NOT NULL,
@@ -23,7 +22,12 @@ CREATE TABLE IF NOT EXISTS events (
     duration_s REAL NOT NULL,
     open_in_run TEXT,
     PRIMARY KEY (time_ms, id)
-) WITHOUT ROWID;
+) WITHOUT ROWID"""
+# It only adds what is missing, so it also brings a history of schema 1 up to date.
+SCHEMA = f"""
+BEGIN IMMEDIATE;
+CREATE TABLE IF NOT EXISTS {EVENTS} {_COLUMNS};
+CREATE TABLE IF NOT EXISTS {SCENES} {_COLUMNS};
 CREATE TABLE IF NOT EXISTS settings (name TEXT PRIMARY KEY, value NOT NULL);
 INSERT OR IGNORE INTO settings VALUES ('days', {DEFAULT_DAYS});
 PRAGMA application_id = {APPLICATION_ID};
@@ -55,6 +59,7 @@ def connect(file: Path, wait_s: float) -> sqlite3.Connection:
             )
         if not tables:
             connection.execute("PRAGMA journal_mode = WAL")
+        if version < SCHEMA_VERSION:
             connection.executescript(SCHEMA)
         connection.execute("PRAGMA synchronous = NORMAL")
         connection.execute("PRAGMA secure_delete = ON")

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from harken.engines.errors import HarkenError
-from harken.realtime.history.database import connect, is_held, run_lock
+from harken.realtime.history.database import EVENTS, connect, is_held, run_lock
 from harken.realtime.text import label_key
 
 PERIODS = {"hour": "%Y-%m-%d %H:00", "day": "%Y-%m-%d"}
@@ -23,6 +23,7 @@ class Filter(NamedTuple):
     sources: Sequence[str] = ()
     since: datetime | None = None
     until: datetime | None = None
+    table: str = EVENTS
 
 
 class Past(NamedTuple):
@@ -68,7 +69,7 @@ def events(file: Path, wanted: Filter, latest: int | None = None) -> Iterator[Pa
     where, values = _where(wanted)
     sql = f"""SELECT time_ms, source, label, score, duration_s,
         CASE WHEN open_in_run IS NULL THEN 'closed' WHEN is_running(open_in_run) THEN 'open'
-        ELSE 'interrupted' END, id FROM events WHERE {where}"""
+        ELSE 'interrupted' END, id FROM {wanted.table} WHERE {where}"""
     if latest is not None:
         sql, values = f"SELECT * FROM ({sql} ORDER BY time_ms DESC LIMIT ?)", [*values, latest]
     return map(Past._make, _select(file, f"{sql} ORDER BY time_ms", values))
@@ -78,13 +79,16 @@ def summary(file: Path, wanted: Filter, period: str) -> Iterator[Summary]:
     """Counts for each local hour or day."""
     where, values = _where(wanted)
     sql = f"""SELECT strftime(?, time_ms / 1000, 'unixepoch', 'localtime'), source, label, count(*),
-        round(sum(duration_s), 2) FROM events WHERE {where} GROUP BY 1, 2, 3 ORDER BY 1, 2, 3"""
+        round(sum(duration_s), 2) FROM {wanted.table} WHERE {where}
+        GROUP BY 1, 2, 3 ORDER BY 1, 2, 3"""
     return map(Summary._make, _select(file, sql, [PERIODS[period], *values]))
 
 
 def _where(wanted: Filter) -> tuple[str, list[Any]]:
     terms, values = ["1"], list[Any]()
-    for term, moment in (("time_ms >= ?", wanted.since), ("time_ms < ?", wanted.until)):
+    # A scene can last for hours, so one that began earlier counts while it goes on.
+    since = "time_ms >= ?" if wanted.table == EVENTS else "time_ms + 1000 * duration_s >= ?"
+    for term, moment in ((since, wanted.since), ("time_ms < ?", wanted.until)):
         if moment:
             terms.append(term)
             values.append(round(moment.timestamp() * 1000))

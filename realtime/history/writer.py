@@ -10,8 +10,16 @@ from datetime import datetime
 from pathlib import Path
 
 from harken.engines.errors import HarkenError
-from harken.realtime.history.database import connect, hold, is_held, run_lock
-from harken.realtime.messages import Event, Offset, Status
+from harken.realtime.history.database import (
+    EVENTS,
+    SCENES,
+    TABLES,
+    connect,
+    hold,
+    is_held,
+    run_lock,
+)
+from harken.realtime.messages import Event, Offset, Report, Scene, Status
 from harken.realtime.outputs.base import Output
 from harken.realtime.private_files import create_private
 from harken.realtime.stream import new_id
@@ -22,6 +30,8 @@ MAX_PENDING = 100_000
 RETRY_S = 0.5
 PRUNE_S = 3600
 CLOSE_TIMEOUT_S = 3.0
+# A scene that goes on is written again this often, which spares a memory card.
+SCENE_REWRITE_S = 60
 
 Row = tuple[int, str, str, str, float, float, str | None]
 
@@ -31,7 +41,8 @@ class History(Output):
 
     def __init__(self, file: Path, days: int | None = None) -> None:
         self._file, self._days, self._run = file, days, new_id()
-        self._pending: dict[str, Row] = {}
+        self._pending: dict[str, tuple[str, Row]] = {}  # each with its table, by id
+        self._scenes: dict[str, Scene] = {}  # as last written, by source
         self._lock, self._wake = threading.Lock(), threading.Event()
         self._connection: sqlite3.Connection | None = None
         self._alive: sqlite3.Connection | None = None
@@ -43,15 +54,25 @@ class History(Output):
         )
         self._thread.start()
 
-    def send(self, message: Event | Status) -> None:
-        if isinstance(message, Status):
+    def send(self, message: Report) -> None:
+        scene = self._scenes.get(message.source)
+        if isinstance(message, Scene):
+            goes_on = scene and scene.id == message.id
+            if scene and not goes_on:
+                self._queue(scene, message.onset_s, closed=True)
+            if not (scene and goes_on and message.position_s < scene.position_s + SCENE_REWRITE_S):
+                self._scenes[message.source] = message
+                self._queue(message, message.position_s)
+        elif isinstance(message, Status):
+            if scene and message.state != "listening":
+                self._queue(self._scenes.pop(message.source), message.position_s, closed=True)
             # How long an open event has lasted is all that a crash would leave of it.
             for onset in message.open:
                 self._queue(onset, message.position_s)
+        elif isinstance(message, Offset):
+            self._queue(message, message.offset_s, closed=True)
         else:
-            self._queue(
-                message, message.offset_s if isinstance(message, Offset) else message.decided_s
-            )
+            self._queue(message, message.decided_s)
 
     def close(self) -> None:
         self._closing = True
@@ -60,22 +81,14 @@ class History(Output):
         if self._pending:
             log.error("%s: %d events could not be written", self._file, len(self._pending))
 
-    def _queue(self, event: Event, until_s: float) -> None:
+    def _queue(self, event: Event | Scene, until_s: float, closed: bool = False) -> None:
         assert event.time is not None
         time_ms = round(datetime.fromisoformat(event.time).timestamp() * 1000)
-        run = None if isinstance(event, Offset) else self._run
-        duration_s = round(until_s - event.onset_s, 3)
+        duration_s, run = round(until_s - event.onset_s, 3), None if closed else self._run
+        row = time_ms, event.id, event.source, event.label, event.score, duration_s, run
         with self._lock:
             if len(self._pending) < MAX_PENDING or event.id in self._pending:
-                self._pending[event.id] = (
-                    time_ms,
-                    event.id,
-                    event.source,
-                    event.label,
-                    event.score,
-                    duration_s,
-                    run,
-                )
+                self._pending[event.id] = SCENES if isinstance(event, Scene) else EVENTS, row
         self._wake.set()
 
     def _write_until_closed(self) -> None:
@@ -107,28 +120,28 @@ class History(Output):
         connection = self._connection = self._connection or connect(self._file, RETRY_S)
         self._alive = self._alive or self._announce()
         with self._lock:
-            rows = list(self._pending.values())
+            written = dict(self._pending)
         prune = time.monotonic() >= self._prune_at
         with connection:
-            connection.executemany(
-                "INSERT OR REPLACE INTO events VALUES (?, ?, ?, ?, ?, ?, ?)", rows
-            )
+            for table, row in written.values():
+                connection.execute(f"REPLACE INTO {table} VALUES (?, ?, ?, ?, ?, ?, ?)", row)
             if prune:
                 connection.execute(
                     "UPDATE settings SET value = coalesce(?, value) WHERE name = 'days'",
                     [self._days],
                 )
-                connection.execute(
-                    "DELETE FROM events WHERE time_ms < ? - 86400000 * "
-                    "(SELECT value FROM settings WHERE name = 'days')",
-                    [time.time() * 1000],
-                )
+                for table in TABLES:
+                    connection.execute(
+                        f"DELETE FROM {table} WHERE time_ms < ? - 86400000 * "
+                        "(SELECT value FROM settings WHERE name = 'days')",
+                        [time.time() * 1000],
+                    )
         if prune:
             self._prune_at = time.monotonic() + PRUNE_S
         with self._lock:
-            for row in rows:
-                if self._pending[row[1]] is row:
-                    del self._pending[row[1]]
+            for key, entry in written.items():
+                if self._pending[key] is entry:
+                    del self._pending[key]
 
     def _announce(self) -> sqlite3.Connection:
         """Hold this run's lock, by which readers tell an open event from an interrupted one."""

@@ -3,14 +3,14 @@
 from abc import ABC, abstractmethod
 
 from harken.engines.protocol import Floats
-from harken.realtime.messages import Event, Frame, Status
+from harken.realtime.messages import Frame, Report
 
 
 class Output(ABC):
     """The listener's thread calls these between steps, so none of them may wait."""
 
     @abstractmethod
-    def send(self, message: Event | Status) -> None: ...
+    def send(self, message: Report) -> None: ...
 
     @abstractmethod
     def close(self) -> None:

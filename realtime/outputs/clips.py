@@ -10,7 +10,7 @@ from queue import Full, Queue
 import numpy as np
 
 from harken.engines.protocol import Floats
-from harken.realtime.messages import Event, Offset, Onset, Status
+from harken.realtime.messages import Event, Offset, Onset, Report
 from harken.realtime.outputs.base import AudioOutput
 from harken.realtime.private_files import create_private, private_folder
 from harken.realtime.text import slug
@@ -48,7 +48,7 @@ class Clips(AudioOutput):
         while audio[0][0] < start - KEPT_S * self._rate:
             audio.popleft()
 
-    def send(self, message: Event | Status) -> None:
+    def send(self, message: Report) -> None:
         if isinstance(message, Onset):
             self._open[message.source][message.id] = message
         elif isinstance(message, Offset) and message.id in self._open[message.source]:

@@ -1,8 +1,10 @@
 """A source's MQTT topics, and how Home Assistant discovers them."""
 
+from collections.abc import Sequence
 from importlib.metadata import version
 from typing import Any
 
+from harken.realtime.messages import UNKNOWN
 from harken.realtime.selection import MAX_SENSITIVITY
 from harken.realtime.text import slug
 
@@ -15,6 +17,7 @@ class Topics:
         self.available = f"{self.base}/available"
         self.onset, self.offset = f"{self.base}/onset", f"{self.base}/offset"
         self.level, self.sensitivity = f"{self.base}/level", f"{self.base}/sensitivity"
+        self.scene = f"{self.base}/scene"
 
     def sound(self, label: str) -> str:
         return f"{self.base}/sound/{slug(label)}"
@@ -28,7 +31,7 @@ def node_topic(node: str) -> str:
     return f"harken/{slug(node)}/available"
 
 
-def discovery(topics: Topics, labels: list[str]) -> dict[str, Any]:
+def discovery(topics: Topics, labels: list[str], scenes: Sequence[str] = ()) -> dict[str, Any]:
     """The payload that makes one device of a source."""
     listener = {"topic": node_topic(topics.node)}
     hearing = {"availability": [listener, {"topic": topics.available}], "availability_mode": "all"}
@@ -67,6 +70,16 @@ def discovery(topics: Topics, labels: list[str]) -> dict[str, Any]:
             "step": 0.25,
         },
     }
+    if scenes:
+        components["scene"] = {
+            "platform": "sensor",
+            "name": "Scene",
+            "state_topic": topics.scene,
+            "device_class": "enum",
+            "options": [*scenes, UNKNOWN],
+            "icon": "mdi:home-sound-in",
+            **hearing,
+        }
     for label in labels:
         name = label.replace("_", " ")
         components[f"sound_{slug(label)}"] = {

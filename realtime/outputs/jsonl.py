@@ -5,7 +5,7 @@ import threading
 from collections.abc import Callable
 from queue import SimpleQueue
 
-from harken.realtime.messages import Event, Status, encode
+from harken.realtime.messages import Report, encode
 from harken.realtime.outputs.base import Output
 
 # Hours of messages. Past it lines are dropped, which their `seq` shows.
@@ -22,7 +22,7 @@ class JsonLines(Output):
         self._thread = threading.Thread(target=self._write, name="json lines", daemon=True)
         self._thread.start()
 
-    def send(self, message: Event | Status) -> None:
+    def send(self, message: Report) -> None:
         if self._lines.qsize() < MAX_QUEUED:
             self._lines.put(encode(message) + b"\n")
 

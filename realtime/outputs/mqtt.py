@@ -5,7 +5,7 @@ import socket
 import threading
 import time
 from collections import deque
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from functools import partial
 from typing import Any
@@ -17,7 +17,7 @@ from paho.mqtt.enums import CallbackAPIVersion
 
 from harken.engines.errors import HarkenError
 from harken.realtime.config import MqttConfig
-from harken.realtime.messages import Event, Onset, Status, encode
+from harken.realtime.messages import UNKNOWN, Onset, Report, Scene, Status, encode
 from harken.realtime.outputs.base import Output
 from harken.realtime.outputs.home_assistant import Topics, discovery, node_topic
 from harken.realtime.selection import ALL, Selection
@@ -38,7 +38,11 @@ class Mqtt(Output):
     """`change(source, edit)` runs `edit` on the listener's thread."""
 
     def __init__(
-        self, config: MqttConfig, selections: Mapping[str, Selection], change: Change
+        self,
+        config: MqttConfig,
+        selections: Mapping[str, Selection],
+        change: Change,
+        scenes: Sequence[str] = (),
     ) -> None:
         node = config.node or socket.gethostname()
         self._online, self._birth = node_topic(node), f"{config.discovery_prefix}/status"
@@ -53,7 +57,9 @@ class Mqtt(Output):
         for source, selection in selections.items():
             topics = self._topics[source]
             place = f"{config.discovery_prefix}/device/{topics.device_id}/config"
-            self._retain(place, encode(discovery(topics, selection.labels)))
+            self._retain(place, encode(discovery(topics, selection.labels, scenes)))
+            if scenes:
+                self._retain(topics.scene, UNKNOWN)
             self._retain(topics.available, "offline")
             self._commands[f"{topics.sensitivity}/set"] = source, ALL
             for label in selection.labels:
@@ -64,7 +70,7 @@ class Mqtt(Output):
         self._client = self._connect(config)
         self._client.loop_start()
 
-    def send(self, message: Event | Status) -> None:
+    def send(self, message: Report) -> None:
         topics = self._topics[message.source]
         with self._lock:
             if isinstance(message, Status):
@@ -72,8 +78,13 @@ class Mqtt(Output):
                     topics.available, "online" if message.state == "listening" else "offline"
                 )
                 self._retain(topics.level, f"{message.level_dbfs:.0f}")
+                if message.state != "listening" and topics.scene in self._retained:
+                    self._retain(topics.scene, UNKNOWN)
                 if time.monotonic() >= self._backlog_at:
                     self._send_backlog()
+                return
+            if isinstance(message, Scene):
+                self._retain(topics.scene, message.label)
                 return
             began = isinstance(message, Onset)
             self._retain(topics.sound(message.label), "ON" if began else "OFF")

@@ -7,7 +7,7 @@ import zmq
 
 from harken.engines.errors import HarkenError
 from harken.realtime.keys import KeyFolder
-from harken.realtime.messages import Event, Frame, Status, encode, topic
+from harken.realtime.messages import Frame, Message, encode, topic
 from harken.realtime.outputs.base import FrameOutput
 from harken.realtime.stream import new_id
 
@@ -57,7 +57,7 @@ class Publisher(FrameOutput):
             self.close()
             raise
 
-    def send(self, message: Event | Status | Frame) -> None:
+    def send(self, message: Message) -> None:
         self.wants_frames()
         self._socket.send(topic(message), _MORE)
         self._socket.send(encode(message))

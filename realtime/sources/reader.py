@@ -12,6 +12,7 @@ from harken.engines.errors import HarkenError
 from harken.engines.protocol import Floats
 from harken.engines.settings import ModelInfo
 from harken.realtime.conversion import Converter
+from harken.realtime.scenes.tap import SceneTap
 from harken.realtime.sources.base import Source, SourceLostError
 
 BACKLOG_S = 10
@@ -45,15 +46,21 @@ def retry_wait_s(outage_s: float) -> float:
 
 
 class Reader(threading.Thread):
-    def __init__(self, source: Source, info: ModelInfo, deliver: Callable[[Item], None]) -> None:
+    def __init__(
+        self,
+        source: Source,
+        info: ModelInfo,
+        deliver: Callable[[Item], None],
+        scenes: SceneTap | None = None,
+    ) -> None:
         # A daemon, because a read from a frozen driver or from stdin cannot be interrupted.
         super().__init__(name=f"source {source.name}", daemon=True)
         self.source = source
         self.heard_at = self.tried_at = time.monotonic()
         self.taken = 0  # samples; the listener counts them, and only this thread `_queued`
-        self._queued = self._missing = 0
+        self._queued = self._missing = self._position = 0
         self._rate, self._step = info.features.sample_rate, info.step_samples
-        self._deliver = deliver
+        self._deliver, self._scenes = deliver, scenes
         self._stopping = threading.Event()
         self._parts: list[Floats] = []
         self._owed = self._step
@@ -81,13 +88,14 @@ class Reader(threading.Thread):
             self._stopping.wait(retry_wait_s(time.monotonic() - outage_began))
 
     def _read(self) -> None:
-        convert = None
+        convert, scenes = None, self._scenes
         self._parts, self._owed = [], self._step
         with closing(self.source.chunks()) as chunks:
             for chunk in chunks:
                 if self._stopping.is_set():
                     return
                 self.heard_at = time.monotonic()
+                broken = convert is None or chunk.missing
                 try:
                     convert = convert or Converter(chunk.rate, self._rate)
                 except HarkenError as error:
@@ -97,15 +105,22 @@ class Reader(threading.Thread):
                     self._send()
                     self._missing += max(round(chunk.missing * self._rate / chunk.rate), 1)
                     self._owed = self._step
+                start = self._position + self._missing
                 self._parts.append(convert(chunk.samples))
                 self._owed -= len(self._parts[-1])
                 # The listener is woken only once it has a whole step to run.
                 if self._owed <= 0:
                     self._owed = self._owed % self._step or self._step
                     self._send()
+                if scenes:
+                    if broken:
+                        scenes.begin(start / self._rate)
+                    scenes.hear(chunk)
         if convert:
             self._parts.append(convert.flush())
             self._send()
+            if scenes:
+                scenes.end()
 
     def _send(self) -> None:
         parts, self._parts = self._parts, []
@@ -116,5 +131,6 @@ class Reader(threading.Thread):
                 self._owed = self._step
                 return
         self._queued += len(samples)
+        self._position += self._missing + len(samples)
         self._deliver(Audio(samples, self._missing, self.heard_at))
         self._missing = 0

@@ -8,7 +8,7 @@ from torch.nn.functional import binary_cross_entropy_with_logits
 
 from harken.offline.data.mixer import Batch, Mixer
 from harken.offline.evaluation.matching import Ranking
-from harken.offline.recipe import Recipe
+from harken.offline.training import cluster
 
 OTHER_CLASS_WEIGHT = 0.5
 
@@ -16,18 +16,12 @@ OTHER_CLASS_WEIGHT = 0.5
 class FrameTask:
     """Binary cross-entropy on the CAM's mean over frequency, for every class and column."""
 
-    def __init__(
-        self,
-        recipe: Recipe,
-        mixer: Mixer,
-        dev: list[Batch],
-        device: torch.device,
-    ) -> None:
-        self._training, self._reported = recipe.training, len(recipe.labels)
-        self._mixer, self._dev, self._device = mixer, dev, device
+    def __init__(self, reported: int, mixer: Mixer, dev: list[Batch]) -> None:
+        self._reported, self._mixer, self._dev = reported, mixer, dev
+        self._device = cluster.device()
 
-    def loss(self, network: nn.Module, rng: Generator) -> Tensor:
-        batch = self._mixer.batch(self._training.batch, rng)
+    def loss(self, network: nn.Module, step: int, rows: range, rng: Generator) -> Tensor:
+        batch = self._mixer.batch(len(rows), rng)
         lfbe, targets, weights = (torch.from_numpy(part).to(self._device) for part in batch)
         weights[:, self._reported :] *= OTHER_CLASS_WEIGHT
         logits: Tensor = network(lfbe)[0].float().mean(dim=3)

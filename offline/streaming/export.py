@@ -1,8 +1,6 @@
-"""`harken export`: a training run's averaged weights as a streaming ONNX graph."""
+"""A run's averaged weights as a streaming ONNX graph."""
 
 import copy
-import logging
-import warnings
 from pathlib import Path
 from typing import Literal
 
@@ -13,16 +11,18 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor, nn
 
-from harken.engines.model import BACKGROUND_KEY, CAM, LFBE, NEXT
+from harken.engines.model import BACKGROUND_KEY
 from harken.engines.protocol import Floats
 from harken.engines.settings import FORMAT_VERSION, ClassSettings, DecoderSettings, ModelInfo
 from harken.offline import background
 from harken.offline.model_writer import write_model
 from harken.offline.networks.causal_densenet import CausalConv, CausalDenseNet
-from harken.offline.runs import BACKGROUND_FILE, read_run, trained_network
-from harken.offline.trainer import load_checkpoint
+from harken.offline.streaming.recipe import Recipe
+from harken.offline.streaming.run import BACKGROUND_FILE, trained_network
+from harken.offline.training.onnx_graph import to_graph
+from harken.offline.training.runs import read_run
+from harken.offline.training.trainer import load_checkpoint
 
-OPSET = 18
 STEP_S = 0.16
 BACKGROUND_PER_MIXTURE = 5
 
@@ -58,44 +58,11 @@ def to_onnx(network: CausalDenseNet, info: ModelInfo) -> onnx.ModelProto:
     module = Streaming(network, len(info.classes), info.decoder.frame_pooling).eval()
     lfbe = torch.zeros(2, 1, 4 * info.step_frames, info.features.bands)
     state = [torch.zeros(tensor.shape) for tensor in module.network.feature_map(lfbe)[1]]
-    names = [f"state_{i}" for i in range(len(state))]
-    free = torch.export.Dim.DYNAMIC
-    logging.getLogger("torch.onnx").setLevel(logging.ERROR)
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore")  # the exporter's own deprecations
-        program = torch.onnx.export(
-            module,
-            (lfbe, state),
-            input_names=[LFBE, *names],
-            output_names=[CAM, *(NEXT + name for name in names)],
-            dynamic_shapes=({0: free, 2: free}, [{0: free}] * len(state)),
-            opset_version=OPSET,
-            verbose=False,
-        )
-    assert program is not None
-    graph: onnx.ModelProto = program.model_proto
-    _tidy(graph.graph)
-    return graph
-
-
-def _tidy(graph: onnx.GraphProto) -> None:
-    """Name the free axes, and drop the exporter's notes, which hold paths of this machine."""
-    del graph.value_info[:]
-    del graph.metadata_props[:]
-    for parts in (graph.node, graph.input, graph.output, graph.initializer):
-        for part in parts:
-            del part.metadata_props[:]
-    for tensor in (*graph.input, *graph.output):
-        axes = tensor.type.tensor_type.shape.dim
-        axes[0].dim_param = "batch"
-        if tensor.name == LFBE:
-            axes[2].dim_param = "frames"
-        elif tensor.name == CAM:
-            axes[1].dim_param = "columns"
+    return to_graph(module, lfbe, state, any_length=True)
 
 
 def export(folder: Path, out: Path) -> None:
-    recipe, network = read_run(folder).recipe, trained_network(folder)
+    recipe, network = read_run(folder, Recipe).recipe, trained_network(folder)
     hop_s = recipe.features.hop_samples / recipe.features.sample_rate
     stride = network.stride_frames
     info = ModelInfo(

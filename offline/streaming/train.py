@@ -1,4 +1,4 @@
-"""`harken train`: a streaming detector, taught frame by frame on mixtures of clips."""
+"""Training a streaming detector."""
 
 from functools import partial
 from pathlib import Path
@@ -11,45 +11,49 @@ from harken.engines.errors import HarkenError
 from harken.engines.protocol import Floats
 from harken.offline.data.bank import Bank, open_bank
 from harken.offline.data.mixer import Batch, Mixer, class_names
-from harken.offline.frame_task import FrameTask
 from harken.offline.networks.causal_densenet import CausalDenseNet
-from harken.offline.recipe import Mixing, read_recipe
-from harken.offline.runs import BACKGROUND_FILE, Run, earlier_network, open_run
-from harken.offline.trainer import fit
+from harken.offline.streaming.recipe import Clips, Mixing, Recipe
+from harken.offline.streaming.run import BACKGROUND_FILE, earlier_network, new_network
+from harken.offline.streaming.task import FrameTask
+from harken.offline.training import cluster
+from harken.offline.training.regimes import Annealed
+from harken.offline.training.runs import Run, open_run
+from harken.offline.training.trainer import fit, on_device
 
 # Of 32 examples each.
 DEV_BATCHES, BACKGROUND_BATCHES = 48, 48
 
 
-def train(recipe_file: Path, folder: Path, cache: Path, threads: int | None = None) -> None:
-    recipe = read_recipe(recipe_file)
+def train(recipe: Recipe, base: Path, folder: Path, cache: Path) -> None:
     training = recipe.training
     if training.mining and not training.start_from:
-        raise HarkenError(f"{recipe_file}: mining needs start_from, the run whose errors it seeks")
-    bank = open_bank(recipe.train, recipe.features, recipe_file.parent, cache)
+        raise HarkenError("mining needs start_from, the run whose errors it seeks")
+    bank = _shared_bank(recipe.train, recipe, base, cache)
     run = Run(recipe, class_names(bank, recipe))
-    open_run(folder, run)
-    if threads:
-        torch.set_num_threads(threads)
+    cluster.by_leader(open_run, folder, run)
     torch.manual_seed(recipe.seed)
-    network = run.network()
+    network = new_network(run)
     mixer = Mixer(bank, recipe, run.classes, network.stride_frames)
-    _save_background(mixer, folder / BACKGROUND_FILE)
+    cluster.by_leader(_save_background, mixer, folder / BACKGROUND_FILE)
     if training.start_from:
         network = earlier_network(folder.parent / training.start_from, run)
     if training.mining:
         mixer.favour_hard_negatives(partial(_alarm, network, len(recipe.labels)), training.mining)
     dev = []
     if recipe.dev:
-        dev_bank = open_bank(recipe.dev, recipe.features, recipe_file.parent, cache)
+        dev_bank = _shared_bank(recipe.dev, recipe, base, cache)
         dev = _dev_batches(dev_bank, run, network.stride_frames)
-    device = torch.device("cuda" if torch.cuda.is_available() else "cpu")
-    network.to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
-    task = FrameTask(recipe, mixer, dev, device)
-    fit(network.train(), task, training, recipe.seed, folder)
+    task = FrameTask(len(recipe.labels), mixer, dev)
+    fit(on_device(network), task, Annealed(network, training), recipe.seed, folder)
 
 
-def _dev_batches(bank: Bank, run: Run, stride_frames: int) -> list[Batch]:
+def _shared_bank(source: Clips, recipe: Recipe, base: Path, cache: Path) -> Bank:
+    """The leader builds it, and then every process maps it."""
+    cluster.by_leader(lambda: bool(open_bank(source, recipe.features, base, cache)))
+    return open_bank(source, recipe.features, base, cache)
+
+
+def _dev_batches(bank: Bank, run: Run[Recipe], stride_frames: int) -> list[Batch]:
     """Their mixing is fixed and mild, so that different recipes are judged on the same examples."""
     mild = Mixing(
         overlaps=0.3,

@@ -1,14 +1,11 @@
-"""A training recipe: the TOML file that says what is trained, on what, and how."""
+"""The recipe of a streaming detector."""
 
-import os
-import tomllib
-from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Literal
 
 import msgspec
 
-from harken.engines.errors import HarkenError
 from harken.engines.settings import FeatureSettings, Positive, Settings
+from harken.offline.training.settings import Annealing
 
 
 class Block(Settings, frozen=True, kw_only=True):
@@ -63,21 +60,14 @@ class Mixing(Settings, frozen=True, kw_only=True):
     masking: float = 0.3
 
 
-class Training(Settings, frozen=True, kw_only=True):
-    steps: Positive
-    batch: Positive = 16
-    learning_rate: float = 3e-3
-    weight_decay: float = 0.05
-    average_decay: float = 0.998
+class Training(Annealing, frozen=True, kw_only=True):
     start_from: str | None = None  # the name of a finished run beside this one
     # A sound that is sure to raise a false alarm in `start_from` is drawn this much more often.
     mining: float = 0.0
-    checkpoint_steps: Positive = 500
-    muon: bool = True
-    bfloat16: bool = True
 
 
 class Recipe(Settings, frozen=True, kw_only=True):
+    kind: Literal["streaming"] = "streaming"
     labels: tuple[str, ...]
     train: Clips
     network: Architecture
@@ -88,31 +78,3 @@ class Recipe(Settings, frozen=True, kw_only=True):
     delay_frames: Annotated[int, msgspec.Meta(ge=0, le=200)] = 16
     seed: int = 0
     licence: str = "unstated"
-
-
-def read_recipe(path: Path) -> Recipe:
-    """`extends = "FILE"` starts from another recipe in the same folder, table by table."""
-    try:
-        return msgspec.convert(_table(path), Recipe)
-    except (UnicodeError, tomllib.TOMLDecodeError, msgspec.ValidationError) as error:
-        raise HarkenError(f"{path}: not a valid recipe: {error}") from error
-    except RecursionError as error:
-        raise HarkenError(f"{path}: recipes extend one another in a circle") from error
-
-
-def _table(path: Path) -> dict[str, Any]:
-    table = tomllib.loads(path.read_text("utf-8-sig"))
-    base = _table(path.parent / str(table.pop("extends"))) if "extends" in table else {}
-    for key, value in table.items():
-        both = isinstance(value, dict) and isinstance(base.get(key), dict)
-        base[key] = base[key] | value if both else value
-    return base
-
-
-def locate(path: str, base: Path) -> Path:
-    """A recipe's path, with environment variables filled in, taken from the folder `base`."""
-    found = base / Path(os.path.expandvars(path)).expanduser()
-    if not found.exists():
-        hint = " (is its environment variable set?)" if "$" in str(found) else ""
-        raise HarkenError(f"the recipe names {path}, which does not exist{hint}")
-    return found.resolve()

@@ -1,0 +1,72 @@
+"""Recipes of every kind: reading them, and training, exporting and comparing by them."""
+
+import tomllib
+from pathlib import Path
+from typing import Any
+
+import msgspec
+
+from harken.engines.errors import HarkenError
+from harken.offline.scenes import export as scene_export
+from harken.offline.scenes import train as scene_train
+from harken.offline.scenes.recipe import SceneRecipe
+from harken.offline.streaming import export as streaming_export
+from harken.offline.streaming import train as streaming_train
+from harken.offline.streaming.recipe import Recipe
+from harken.offline.training.runs import Table, read_run
+from harken.offline.training.settings import Data
+from harken.offline.weak import export as weak_export
+from harken.offline.weak import train as weak_train
+from harken.offline.weak.recipe import WeakRecipe
+
+AnyRecipe = Recipe | WeakRecipe | SceneRecipe
+
+# Each kind's recipe, and its modules with `train` and `export`.
+KINDS: dict[str, tuple[Any, Any, Any]] = {
+    "streaming": (Recipe, streaming_train, streaming_export),
+    "weak": (WeakRecipe, weak_train, weak_export),
+    "scenes": (SceneRecipe, scene_train, scene_export),
+}
+
+
+def read_recipe(path: Path) -> AnyRecipe:
+    """A TOML file, or else a data set, which gets the defaults for clip labels.
+
+    `extends = "FILE"` starts from another recipe in the same folder, table by table.
+    """
+    if path.suffix.lower() != ".toml":
+        path.stat()
+        return WeakRecipe(data=Data(train=path.resolve().name))
+    try:
+        table = _table(path)
+        recipe: AnyRecipe = msgspec.convert(table, _kind(table, path)[0])
+    except (UnicodeError, tomllib.TOMLDecodeError, msgspec.ValidationError) as error:
+        raise HarkenError(f"{path}: not a valid recipe: {error}") from error
+    except RecursionError as error:
+        raise HarkenError(f"{path}: recipes extend one another in a circle") from error
+    return recipe
+
+
+def train(recipe: AnyRecipe, base: Path, folder: Path, cache: Path) -> list[Table]:
+    """The recipe's paths start at `base`. The tables say how good the result is."""
+    tables: list[Table] | None = KINDS[recipe.kind][1].train(recipe, base, folder, cache)
+    return tables or []
+
+
+def export(folder: Path, out: Path) -> None:
+    _kind(read_run(folder, dict).recipe, folder)[2].export(folder, out)
+
+
+def _kind(table: dict[str, Any], origin: Path) -> tuple[Any, Any, Any]:
+    if (kind := str(table.get("kind", "streaming"))) not in KINDS:
+        raise HarkenError(f"{origin}: expected the kind {' or '.join(KINDS)}, not {kind!r}")
+    return KINDS[kind]
+
+
+def _table(path: Path) -> dict[str, Any]:
+    table = tomllib.loads(path.read_text("utf-8-sig"))
+    base = _table(path.parent / str(table.pop("extends"))) if "extends" in table else {}
+    for key, value in table.items():
+        both = isinstance(value, dict) and isinstance(base.get(key), dict)
+        base[key] = base[key] | value if both else value
+    return base

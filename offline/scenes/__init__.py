@@ -1,0 +1,1 @@
+"""Acoustic scenes, by squeeze-excitation residual networks."""

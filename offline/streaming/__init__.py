@@ -1,0 +1,1 @@
+"""The streaming detector, taught frame by frame on mixtures of clips."""

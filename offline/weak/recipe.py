@@ -1,0 +1,42 @@
+"""The recipe of a detector that learns from clip labels. The defaults suit a folder of clips."""
+
+from typing import Annotated, Literal
+
+from msgspec import Meta
+
+from harken.engines.settings import FeatureSettings, Positive, Seconds, Settings
+from harken.offline.training.settings import Augmentation, Data, Epochs, Rate
+
+
+class Network(Settings, frozen=True, kw_only=True):
+    name: Literal["densenet63", "densenet120", "vgg", "resnet"] = "densenet63"
+    width: Rate = 0.25  # the share of the paper's channels
+
+
+class Live(Settings, frozen=True, kw_only=True):
+    """How the exported model listens. Its window is a clip's length."""
+
+    hop_s: Annotated[float, Meta(gt=0, le=4)] = 0.64
+    lookahead_s: Annotated[float, Meta(ge=0, le=4)] = 0.64
+    pause_s: Seconds = 1.0
+
+
+class WeakRecipe(Settings, frozen=True, kw_only=True):
+    """With `data.unlabelled`, tri-training adds three more members to the first three."""
+
+    kind: Literal["weak"] = "weak"
+    data: Data
+    features: FeatureSettings = FeatureSettings()
+    network: Network = Network()
+    training: Epochs = Epochs(epochs=15, annealed=True)
+    augmentation: Augmentation = Augmentation(clips=1000, gain_db=20, equaliser_db=3, band_shift=1)
+    members: Positive = 1
+    confidence: Annotated[float, Meta(ge=0.5, lt=1)] = 0.9  # that a pseudo-label needs
+    tuned_for: Literal["event_f1", "segment_f1"] = "event_f1"
+    live: Live = Live()
+    seed: Annotated[int, Meta(ge=0)] = 0
+    licence: str = "unstated"
+
+    def __post_init__(self) -> None:
+        if self.data.unlabelled and self.members != 3:
+            raise ValueError("tri-training on unlabelled clips needs members = 3")

@@ -1,0 +1,1 @@
+"""Acoustic scenes: what is going on, from the last few seconds."""

@@ -1,0 +1,41 @@
+"""From each window's probabilities to a scene that does not flicker."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from harken.engines.protocol import Floats
+
+NEW_SHARE = 0.5  # of a window, in the running mean
+CONFIRMATIONS = 2  # windows in a row that must agree on a change
+
+
+class Verdict(NamedTuple):
+    """`row` is None for unknown, and its `score` is then the likeliest scene's."""
+
+    row: int | None
+    score: float
+    changed: bool
+
+
+class Smoother:
+    def __init__(self, threshold: float) -> None:
+        self._threshold = threshold
+        self._mean: Floats | None = None
+        self._row: int | None = None
+        self._recent: list[int | None] = []
+
+    def push(self, logits: Floats) -> Verdict:
+        shares = np.exp(logits - logits.max())
+        shares /= shares.sum()
+        first, before = self._mean is None, shares if self._mean is None else self._mean
+        self._mean = mean = before + np.float32(NEW_SHARE) * (shares - before)
+        best = int(mean.argmax())
+        favourite = best if mean[best] >= self._threshold else None
+        self._recent = [*self._recent, favourite][-CONFIRMATIONS:]
+        # A scene that has lost its lead gives way, and to `unknown` if no one rival holds it.
+        changed = first or self._row not in self._recent
+        if changed:
+            row = favourite if len(set(self._recent)) == 1 else None
+            changed, self._row = first or row != self._row, row
+        return Verdict(self._row, float(mean[best if self._row is None else self._row]), changed)
