@@ -2,6 +2,7 @@
 
 import shlex
 import subprocess
+import sys
 import time
 from contextlib import closing
 from pathlib import Path
@@ -12,7 +13,7 @@ import soundfile
 
 import harken
 from benchmarks.material import homebench_seconds
-from benchmarks.speed import load, run_cases
+from benchmarks.meters import cost, load
 from harken.realtime.history.database import connect
 from tests.servers import Mosquitto
 from tests.support import HARKEN, RATE, free_endpoint, pcm, run
@@ -87,15 +88,29 @@ def push_sizes(_: Path) -> str:
     return f"an hour takes {', '.join(results)}"
 
 
+def long_files(folder: Path) -> str:
+    hour, results = homebench_seconds(3600), []
+    for hours in (1, 10):
+        with soundfile.SoundFile(file := folder / "long.flac", "w", RATE, 1) as out:
+            for _ in range(hours):
+                out.write(hour)
+        in_python = cost(sys.executable, "-c", f"import harken; harken.detect({str(file)!r})")
+        results.append(f"{hours} h: command {cost(*HARKEN, 'detect', file)}, Python {in_python}")
+    return "; ".join(results)
+
+
 def many_files(folder: Path) -> str:
     seconds, results = homebench_seconds(1000).reshape(-1, RATE), []
-    for i in range(10_000):
-        soundfile.write(folder / f"{i}.wav", seconds[i % len(seconds)], RATE)
-    for cores in (1, 2):
-        began = time.perf_counter()
-        run("detect", folder, "--format", "tsv", "--threads", cores).check_returncode()
-        results.append(f"{time.perf_counter() - began:.1f} s on {cores}")
-    return f"10,000 files of 1 s take {' and '.join(results)} cores"
+    for count in (1000, 10_000):
+        for i in range(count):
+            soundfile.write(folder / f"{i}.wav", seconds[i % len(seconds)], RATE)
+        for cores in (1, 2):
+            spent = cost(*HARKEN, "detect", folder, "--format", "tsv", "--threads", cores)
+            results.append(f"{count} on {cores}: {spent}")
+    began = time.perf_counter()
+    for i in range(1000):
+        harken.detect(folder / f"{i}.wav")
+    return f"{'; '.join(results)}; 1000 calls of harken.detect: {time.perf_counter() - began:.1f} s"
 
 
 def dashboard(folder: Path) -> str:
@@ -112,12 +127,11 @@ def dashboard(folder: Path) -> str:
                 [*tmux, "new", "-dP", "-F", "#{pane_pid}", "-x", width, "-y", height, watch]
             )
             time.sleep(14)
-            results.append(f"{width}x{height}: {load(int(pid), 10)}")
+            results.append(f"{width}x{height}: {load(int(pid), 10)[0]:.1%} of a core")
             subprocess.run([*tmux, "kill-server"], check=True)
             time.sleep(0.5)
         listener.terminate()
     return f"16 sources at {'; at '.join(results)}"
 
 
-if __name__ == "__main__":
-    run_cases(__doc__, one_day, history, push_sizes, many_files, dashboard)
+CASES = one_day, history, push_sizes, long_files, many_files, dashboard

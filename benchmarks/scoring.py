@@ -8,7 +8,6 @@ import numpy as np
 import sed_eval
 
 from benchmarks.material import DATA
-from benchmarks.speed import run_cases
 from harken.offline.data.tables import read_table
 from harken.offline.evaluation.figures import Figures
 from harken.offline.evaluation.trial import pair
@@ -47,9 +46,9 @@ def desed(_: Path) -> str:
 
 def many_events(folder: Path) -> str:
     rng, results = np.random.default_rng(0), []
-    for files in (1, 10_000):
+    for events, files in ((10_000, 1000), (100_000, 10_000), (100_000, 1)):
         for name in ("reference", "estimate"):
-            onsets = np.arange(100_000) // files + rng.uniform(0, 0.3, 100_000)
+            onsets = np.arange(events) // files + rng.uniform(0, 0.3, events)
             rows = (
                 f"{i % files}.wav\t{at:.2f}\t{at + 0.6:.2f}\tc{rng.integers(10)}\n"
                 for i, at in enumerate(onsets)
@@ -57,9 +56,8 @@ def many_events(folder: Path) -> str:
             (folder / name).write_text("".join(rows))
         began = time.perf_counter()
         run("evaluate", folder / "reference", folder / "estimate").check_returncode()
-        results.append(f"{time.perf_counter() - began:.1f} s in {files} files")
-    return f"100,000 events: {', '.join(results)}"
+        results.append(f"{events} in {files} files: {time.perf_counter() - began:.1f} s")
+    return "; ".join(results)
 
 
-if __name__ == "__main__":
-    run_cases(__doc__, desed, many_events)
+CASES = desed, many_events

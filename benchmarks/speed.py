@@ -1,10 +1,8 @@
-"""harken beside YAMNet, one thread each. Run it on a quiet Linux machine; it takes five minutes."""
+"""harken beside YAMNet, one thread each."""
 
-import argparse
 import os
 import statistics
 import subprocess
-import tempfile
 import threading
 import time
 from collections.abc import Callable, Generator
@@ -12,18 +10,18 @@ from contextlib import closing
 from pathlib import Path
 
 import numpy as np
-import psutil
 import soundfile
 
 import harken
 from benchmarks.material import homebench_seconds
+from benchmarks.meters import load
 from benchmarks.yamnet import Yamnet
 from harken.engines.model import Model
 from harken.engines.onnx_runtime import OnnxRuntimeEngine
 from harken.engines.protocol import Floats
 from harken.realtime.audio_file import read_converted
 from harken.realtime.listener import Listener
-from harken.realtime.messages import Event, Status
+from harken.realtime.messages import Report, Status
 from harken.realtime.outputs.base import Output
 from harken.realtime.outputs.zeromq import Publisher
 from harken.realtime.selection import Selection
@@ -100,7 +98,7 @@ class Statuses(Output):
     def __init__(self) -> None:
         self.seen: list[Status] = []
 
-    def send(self, message: Event | Status) -> None:
+    def send(self, message: Report) -> None:
         if isinstance(message, Status):
             self.seen.append(message)
 
@@ -138,34 +136,25 @@ def many_streams(_: Path) -> str:
     )
 
 
-def load(pid: int, seconds: float) -> str:
-    """The share of a core and the memory of a process with its children."""
-    processes = [psutil.Process(pid), *psutil.Process(pid).children(recursive=True)]
-    before = sum(sum(process.cpu_times()[:2]) for process in processes)
-    time.sleep(seconds)
-    share = (sum(sum(process.cpu_times()[:2]) for process in processes) - before) / seconds
-    return f"{share:.1%} of a core; {sum(p.memory_info().rss for p in processes) / 1e6:.0f} MB"
+def listener_load(folder: Path, *variants: list[str]) -> list[tuple[float, float]]:
+    """The load of `harken listen` on a microphone, with each set of options in turn."""
+    soundfile.write(folder / "room.wav", homebench_seconds(60 * len(variants)), RATE)
+    command = [*HARKEN, "listen", "--engine", "onnxruntime", "--history-file", folder / "history"]
+    loads = []
+    with PulseAudio(folder) as pulse:
+        pulse.play(folder / "room.wav")
+        for options in variants:
+            whole = [*command, "--publish", free_endpoint(), *options]
+            with subprocess.Popen(whole, env=pulse.env, stdout=subprocess.DEVNULL) as listener:
+                time.sleep(12)  # until a scene's first window is whole
+                loads.append(load(listener.pid, 30))
+                listener.terminate()
+    return loads
 
 
 def listening(folder: Path) -> str:
-    soundfile.write(folder / "room.wav", homebench_seconds(60), RATE)
-    with PulseAudio(folder) as pulse:
-        pulse.play(folder / "room.wav")
-        command = [
-            *HARKEN,
-            "listen",
-            "--engine",
-            "onnxruntime",
-            "--publish",
-            free_endpoint(),
-            "--history-file",
-            folder / "history",
-        ]
-        with subprocess.Popen(command, env=pulse.env, stdout=subprocess.DEVNULL) as listener:
-            time.sleep(4)
-            result = load(listener.pid, 30)
-            listener.terminate()
-    return f"{result}, with the capture process"
+    ((share, megabytes),) = listener_load(folder, [])
+    return f"{share:.1%} of a core; {megabytes:.0f} MB, with the capture process"
 
 
 def start_to_exit(folder: Path) -> str:
@@ -180,17 +169,4 @@ def start_to_exit(folder: Path) -> str:
     return f"{statistics.median(times):.2f} s for a 10 s file"
 
 
-def run_cases(about: str | None, *cases: Callable[[Path], str]) -> None:
-    parser = argparse.ArgumentParser(description=about)
-    parser.add_argument(
-        "cases", nargs="*", help=f"any of {', '.join(case.__name__ for case in cases)}"
-    )
-    wanted = parser.parse_args().cases
-    for case in cases:
-        if not wanted or case.__name__ in wanted:
-            with tempfile.TemporaryDirectory() as folder:
-                print(f"{case.__name__:<15} {case(Path(folder))}", flush=True)
-
-
-if __name__ == "__main__":
-    run_cases(__doc__, flat_out, in_real_time, one_hour, many_streams, listening, start_to_exit)
+CASES = flat_out, in_real_time, one_hour, many_streams, listening, start_to_exit

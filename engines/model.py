@@ -7,11 +7,13 @@ from pathlib import Path
 import msgspec
 import onnxruntime
 
+from harken.engines.disk import read_at_most
 from harken.engines.errors import HarkenError
 from harken.engines.settings import FORMAT_VERSION, ModelInfo
 
 DEFAULT_MODEL = Path(__file__).parent / "models" / "household.onnx"
 SCENE_MODEL = DEFAULT_MODEL.with_name("ambiences.onnx")
+MAX_MB = 2000  # as much as ONNX can hold
 INFO_KEY = "harken"
 # The CRC-32 of the whole file, taken while this entry holds `NO_CHECKSUM`.
 CHECKSUM_KEY, NO_CHECKSUM = "harken.checksum", b"crc32:--------"
@@ -41,7 +43,7 @@ class Model:
             raise HarkenError(f"expected at least one thread, not {threads}")
         self.path = DEFAULT_MODEL if path is None else Path(path)
         try:
-            self.content = self.path.read_bytes()
+            self.content = read_at_most(self.path, MAX_MB)
         except OSError as error:
             raise HarkenError(f"{self.path}: cannot read the model: {error.strerror}") from error
         try:

@@ -5,7 +5,7 @@ from pathlib import Path
 import msgspec
 import onnx
 
-from harken.engines.atomic import write_atomically
+from harken.engines.disk import write_atomically
 from harken.engines.errors import HarkenError
 from harken.engines.model import CHECKSUM_KEY, INFO_KEY, NO_CHECKSUM, checksum
 from harken.engines.settings import FORMAT_VERSION, ModelInfo

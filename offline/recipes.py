@@ -1,6 +1,5 @@
 """Recipes of every kind: reading them, and training, exporting and comparing by them."""
 
-import tomllib
 from pathlib import Path
 from typing import Any
 
@@ -18,6 +17,7 @@ from harken.offline.training.settings import Data
 from harken.offline.weak import export as weak_export
 from harken.offline.weak import train as weak_train
 from harken.offline.weak.recipe import WeakRecipe
+from harken.realtime.text_files import read_toml
 
 AnyRecipe = Recipe | WeakRecipe | SceneRecipe
 
@@ -40,7 +40,7 @@ def read_recipe(path: Path) -> AnyRecipe:
     try:
         table = _table(path)
         recipe: AnyRecipe = msgspec.convert(table, _kind(table, path)[0])
-    except (UnicodeError, tomllib.TOMLDecodeError, msgspec.ValidationError) as error:
+    except msgspec.ValidationError as error:
         raise HarkenError(f"{path}: not a valid recipe: {error}") from error
     except RecursionError as error:
         raise HarkenError(f"{path}: recipes extend one another in a circle") from error
@@ -64,7 +64,7 @@ def _kind(table: dict[str, Any], origin: Path) -> tuple[Any, Any, Any]:
 
 
 def _table(path: Path) -> dict[str, Any]:
-    table = tomllib.loads(path.read_text("utf-8-sig"))
+    table = read_toml(path)
     base = _table(path.parent / str(table.pop("extends"))) if "extends" in table else {}
     for key, value in table.items():
         both = isinstance(value, dict) and isinstance(base.get(key), dict)

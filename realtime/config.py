@@ -2,7 +2,6 @@
 
 import os
 import re
-import tomllib
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -11,6 +10,7 @@ from msgspec import Meta
 
 from harken.engines.errors import HarkenError
 from harken.engines.settings import Positive, Settings
+from harken.realtime.text_files import read_toml
 
 DEFAULT_ENDPOINT = "tcp://127.0.0.1:5570"
 
@@ -58,9 +58,9 @@ def read_config(path: Path) -> Config:
         return path.parent / Path(text).expanduser()
 
     try:
-        table = _expand(tomllib.loads(path.read_text("utf-8-sig")))
+        table = _expand(read_toml(path))
         return msgspec.convert(table, Config, dec_hook=locate)
-    except (UnicodeError, tomllib.TOMLDecodeError, msgspec.ValidationError) as error:
+    except msgspec.ValidationError as error:
         raise HarkenError(f"{path}: {error}") from error
     except KeyError as error:
         raise HarkenError(f"{path}: the environment variable {error.args[0]} is not set") from error

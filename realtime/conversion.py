@@ -16,6 +16,8 @@ MAX_CHANNELS = 64
 MAX_AMPLITUDE = 1e4
 BLAS_ELEMENTS = 1 << 17
 PIECE_SAMPLES = 1 << 18
+PHASE_LAG = 7  # samples
+OPENING_S = 0.02  # from which a DC offset is taken
 _FLOAT32 = np.dtype(np.float32)
 
 
@@ -30,6 +32,8 @@ class Converter:
         self._resampler = None
         self._channel_products: Floats | float = 0.0
         self._from_rate = from_rate
+        self._opening: Floats | None = np.zeros(0, np.float32)
+        self._offset = 0.0
         if from_rate != to_rate:
             import soxr
 
@@ -45,17 +49,37 @@ class Converter:
                 raise HarkenError("expected float samples in [-1, 1]; these are far larger")
         if audio.ndim != 1:
             audio = self._downmix(audio)
+        if self._opening is not None:
+            audio = self._open(audio)
+        if self._offset:
+            audio = audio - self._offset
         if self._resampler is not None:
             audio = self._resampler.resample_chunk(np.ascontiguousarray(audio))
         return audio
 
     def flush(self) -> Floats:
-        """What the resampler still holds at the end of the stream."""
+        """What is still held at the end of the stream."""
         rest: Floats = np.zeros(0, np.float32)
+        if self._opening is not None:
+            rest, self._opening = self._opening, rest
         if self._resampler is not None:
             rest = self._resampler.resample_chunk(rest, last=True)
             self._resampler.clear()
         return rest
+
+    def _open(self, audio: Floats) -> Floats:
+        """Hold the first samples back, and take their mean for an offset if it outweighs them.
+
+        The features ignore an offset, but they would hear it begin and end, as clicks.
+        """
+        assert self._opening is not None
+        audio, size = np.concatenate([self._opening, audio]), round(OPENING_S * self._from_rate)
+        if len(audio) < size:
+            self._opening = audio
+            return audio[:0]
+        mean, self._opening = float(audio[:size].mean()), None
+        self._offset = mean if abs(mean) > 2 * audio[:size].std() else 0.0
+        return audio
 
     def _downmix(self, audio: Floats) -> Floats:
         """The mean of the channels, with one that is wired in opposite phase turned round."""
@@ -70,7 +94,9 @@ class Converter:
         memory = 0.5 ** (len(audio) / self._from_rate)
         if np.shape(self._channel_products) != (channels, channels):
             memory, self._channel_products = 0.0, 0.0
-        self._channel_products = products = memory * self._channel_products + audio.T @ audio
+        # Without their DC offsets, which would hide the channels' phase or pass for it.
+        varying = audio[PHASE_LAG:] - audio[:-PHASE_LAG]
+        self._channel_products = products = memory * self._channel_products + varying.T @ varying
         power = products.diagonal()
         loudest = power.argmax()
         opposed = products[loudest] < -0.9 * np.sqrt(power) * np.sqrt(power[loudest])

@@ -19,6 +19,7 @@ from harken.realtime.stream import dbfs, new_id
 from harken.realtime.text import printable_path
 
 Result = Report | HarkenError
+Progress = Callable[[float], None]  # takes the position in the current file
 
 # A worker process takes about as long to start as this much compressed audio takes to scan.
 BYTES_PER_WORKER = 1_000_000
@@ -37,7 +38,9 @@ def open_scanners(scenes: bool = False, scene_model: ModelPath = None, **setting
     return Scanners(Detector(**settings), classifier)
 
 
-def scan_file(scanners: Scanners, path: str, run: str) -> Iterator[Result]:
+def scan_file(
+    scanners: Scanners, path: str, run: str, progress: Progress | None = None
+) -> Iterator[Result]:
     """A file's events and scenes, then its `ended` status, or the error that stopped it."""
     detector, classifier = scanners
     rate, source = detector.info.features.sample_rate, printable_path(path)
@@ -58,6 +61,8 @@ def scan_file(scanners: Scanners, path: str, run: str) -> Iterator[Result]:
             energy += float(np.dot(samples, samples))
             yield from detector.push(samples)
             yield from scenes
+            if progress:
+                progress(count / rate)
             scenes.clear()
     except HarkenError as error:
         yield from detector.flush()
@@ -93,7 +98,11 @@ def expand(paths: Iterable[str]) -> tuple[list[str], list[HarkenError]]:
 
 
 def scan_files(
-    scanners: Scanners, make_scanners: Callable[[], Scanners], files: list[str], cores: int
+    scanners: Scanners,
+    make_scanners: Callable[[], Scanners],
+    files: list[str],
+    cores: int,
+    progress: Progress | None = None,
 ) -> Iterator[Result]:
     """`scan_file` on each file in order, in several processes where that pays."""
     run = new_id()
@@ -101,7 +110,7 @@ def scan_files(
     workers = min(cores, len(files), size // BYTES_PER_WORKER)
     if workers < 2:
         for file in files:
-            yield from scan_file(scanners, file, run)
+            yield from scan_file(scanners, file, run, progress)
         return
     import multiprocessing
     from concurrent.futures import ProcessPoolExecutor

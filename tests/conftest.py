@@ -1,6 +1,7 @@
 import os
 from pathlib import Path
 
+import numpy as np
 import pytest
 from hypothesis import settings
 
@@ -42,6 +43,13 @@ def speech(demo):
 def music(demo):
     """Five seconds of a guitar without a pause."""
     return demo[13 * RATE : 18 * RATE]
+
+
+@pytest.fixture(scope="session")
+def evening(music):
+    """20 s of music, then 30 s of a faint hiss."""
+    hiss = np.random.default_rng(0).normal(0, 5e-4, 50 * RATE).astype(np.float32)
+    return hiss + np.pad(np.tile(music, 4), (0, 30 * RATE))
 
 
 @pytest.fixture(scope="session")

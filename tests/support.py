@@ -16,6 +16,8 @@ import numpy as np
 import pytest
 import zmq
 
+from harken.realtime.sources.base import Source
+
 ROOT = Path(__file__).parents[1]
 DEMO = ROOT / "harken" / "demo" / "demo.ogg"
 DEMO_LABELS = ["speech", "laughter", "baby_cry", "cough", "music", "speech"]
@@ -81,6 +83,15 @@ def essence(events):
 
 
 ESSENCE = ("type", "label", "onset_s", "offset_s", "decided_s", "seq")
+
+
+class Scripted(Source):
+    def __init__(self, script):
+        super().__init__("scripted")
+        self._script = script
+
+    def chunks(self):
+        return self._script()
 
 
 class Inbox:

@@ -162,7 +162,8 @@ def test_a_killed_run_resumes_to_the_same_result(tones, tmp_path):
         until((tmp_path / "broken" / "member-0" / "checkpoint.pt").exists, 60)
         process.kill()
     assert process.returncode == -signal.SIGKILL
-    assert_one_line(run("export", "broken", "--out", "a.onnx", cwd=tmp_path), "not finished")
+    with pytest.raises(harken.HarkenError, match="not finished"):
+        recipes.export(tmp_path / "broken", tmp_path / "a.onnx")
     for name in ("broken", "whole"):
         assert run(*arguments, name, cwd=tmp_path).returncode == 0
     broken, whole = weights(tmp_path / "broken"), weights(tmp_path / "whole")

@@ -40,11 +40,13 @@ def test_each_source_has_its_classes_and_flags_override_them(start, tmp_path, sp
         ('[sources.a]\nsource = "-"\nonly = ["dog"]', "unknown label 'dog'"),
         ('publish = "${NOT_SET}"', "NOT_SET"),
         ("threads = 0", "threads"),
+        ('model = "C:\\Users\\me\\home.onnx"', "single quotes"),
+        ("engine = \u201cauto\u201d", "curly quotes"),
         ("[mqtt]\npassword = hush", "line 2"),
     ],
 )
 def test_a_mistake_is_named(tmp_path, text, words):
-    (tmp_path / "harken.toml").write_text(text)
+    (tmp_path / "harken.toml").write_text(text, "utf-8")
     result = run("listen", "--config", tmp_path / "harken.toml")
     assert_one_line(result, words)
     assert "hush" not in result.stderr

@@ -20,7 +20,7 @@ from harken.realtime.dashboard.source_bar import SourceBar
 from harken.realtime.dashboard.spectrogram import Spectrogram
 from harken.realtime.dashboard.timelines import Timelines
 from harken.realtime.history.writer import History
-from harken.realtime.messages import Frame, Message, Offset, Onset, Status, encode, iso_time
+from harken.realtime.messages import Frame, Message, Offset, Onset, Scene, Status, encode, iso_time
 from harken.realtime.subscriber import Subscriber
 from tests.support import HARKEN, free_endpoint, program, until
 
@@ -128,6 +128,17 @@ def test_it_says_when_the_listener_is_gone_and_recovers():
         assert "listener is gone" in text and "sounding" not in text
         text = await screen(status(), frame())
         assert "listening" in text and "gone" not in text and "interrupted" in text
+
+    drive(script)
+
+
+def test_the_scene_shows_while_its_source_listens():
+    scene = Scene(seq=0, source="hall", id="s", label="[b]rain", score=0.9, onset_s=0, position_s=1)
+
+    async def script(screen, clock):
+        assert "scene [b]rain" in line(await screen(status(), scene), "harken")
+        assert "([b]rain)" in await screen(keys="o")
+        assert "rain" not in await screen(status(state="lost"), status())
 
     drive(script)
 

@@ -5,15 +5,22 @@ import io
 import shutil
 import signal
 import subprocess
+import sys
 import tracemalloc
+from contextlib import closing
 
 import numpy as np
 import onnx
 import pytest
 import soundfile
+import soxr
 
 import harken
+from harken.cli import progress
 from harken.engines.model import DEFAULT_MODEL
+from harken.offline.probe import Probe, maps_name
+from harken.offline.recordings import hear
+from harken.realtime.files import open_scanners, scan_files
 from tests.support import (
     DEMO,
     DEMO_LABELS,
@@ -34,6 +41,7 @@ FORMATS = {
 }
 ODD_FORMATS = {
     "float.WAV": "-ar 192000 -c:a pcm_f32le",
+    "phone.wav": "-ar 8000",
     "eight.wav": "-ac 8 -c:a pcm_s32le",
     "büro: 1.opus": "",
     "video.mkv": "-f lavfi -i color=s=16x16:d=22 -c:v mpeg4 -c:a flac",
@@ -72,10 +80,75 @@ def test_formats_agree_on_ten_minutes_of_homebench(data, tmp_path):
         assert matched >= 0.95 * max(len(expected), len(found)), name
 
 
+WIRINGS = {
+    "one channel of eight": lambda x: np.outer(x, np.eye(8)[5]),
+    "opposite phase": lambda x: np.c_[x, -x],
+    "a DC offset": lambda x: x + 0.2,
+    "opposite phase over an offset": lambda x: np.c_[x, -x] + 0.2,
+    "opposite offsets": lambda x: np.c_[x + 0.2, x - 0.1],
+}
+
+
+@pytest.mark.parametrize("rate", [RATE, 44100])
+@pytest.mark.parametrize("wiring", WIRINGS)
+def test_odd_wiring_gives_the_same_events(tmp_path, demo, wiring, rate):
+    soundfile.write(tmp_path / "a.wav", WIRINGS[wiring](soxr.resample(demo, RATE, rate)), rate)
+    found, expected = harken.detect(tmp_path / "a.wav"), harken.detect(DEMO)
+    assert len(found) == len(expected) and all(map(same, found, expected))
+
+
+def test_eight_bits_give_the_same_sounds(tmp_path):
+    found = harken.detect(convert(DEMO, tmp_path / "a.wav", "-c:a pcm_u8"))
+    assert sorted(event.label for event in found) == sorted(DEMO_LABELS)
+
+
+@pytest.mark.parametrize("samples", [1, 50, 399])
+def test_a_clip_shorter_than_a_frame_has_no_events(tmp_path, demo, samples):
+    soundfile.write(tmp_path / "a.wav", demo[2 * RATE :][:samples], RATE)
+    (status,) = json_lines(run("detect", tmp_path, "--scenes", "--format", "jsonl").stdout)
+    assert (status["state"], status["position_s"]) == ("ended", round(samples / RATE, 3))
+
+
+def test_what_is_past_a_limit_is_refused_at_once(tmp_path):
+    for channels, rate, words in ((65, RATE, "64 channels"), (1, 2000, "4000"), (1, 768000, "384000")):
+        soundfile.write(tmp_path / "a.wav", np.zeros((100, channels)), rate)
+        with pytest.raises(harken.HarkenError, match=words):
+            harken.detect(tmp_path / "a.wav")
+    with (tmp_path / "huge").open("wb") as file:
+        file.truncate(3 * 10**9)
+    assert_one_line(run("info", "--model", tmp_path / "huge"), "at most 2000 MB")
+    assert_one_line(run("evaluate", tmp_path / "huge"), "at most 200 MB")
+    assert_one_line(run("listen", "--config", tmp_path / "huge"), "at most 1 MB")
+
+
+def test_plot_draws_the_cam_that_the_decoder_saw(tmp_path, model, demo):
+    shutil.copy(DEMO, tmp_path / "$a^$.ogg")
+    result = run("detect", "$a^$.ogg", "--plot", "a.svg", cwd=tmp_path)
+    assert result.returncode == 0 and "baby_cry" in result.stdout
+    assert all(text in (tmp_path / "a.svg").read_text() for text in (*DEMO_LABELS, "$a^$.ogg"))
+    heard = hear(model, [np.tile(demo, 3)])
+    np.testing.assert_allclose(Probe(model, maps_name)(heard.lfbe).mean(2).T, heard.cam, atol=1e-3)
+    assert_one_line(run("detect", DEMO, "--plot", tmp_path / "a.wav"), ".png")
+    assert_one_line(run("detect", DEMO, tmp_path, "--plot", tmp_path / "a.png"), "one file")
+
+
+def test_a_long_file_shows_its_progress_on_a_terminal(monkeypatch, capsys):
+    monkeypatch.setattr(progress, "DELAY_S", 0)
+    monkeypatch.setattr(sys.stderr, "isatty", lambda: True)
+    with closing(progress.ProgressBar(1)) as bar:
+        list(scan_files(open_scanners(), open_scanners, [str(DEMO)], 1, bar.reach))
+    assert "0/1" in (shown := capsys.readouterr().err) and "at 0:00:05" in shown
+
+
 def test_a_wav_with_no_length_is_whole(tmp_path):
     command = [program("ffmpeg"), "-v", "error", "-i", DEMO, "-f", "wav", "-"]
     (tmp_path / "piped.wav").write_bytes(subprocess.check_output(command))
     assert [event.label for event in harken.detect(tmp_path / "piped.wav")] == DEMO_LABELS
+    content = bytearray((tmp_path / "piped.wav").read_bytes())
+    for at in (4, content.index(b"data") + 4):  # as a recorder that crashed leaves it
+        content[at : at + 4] = bytes(4)
+    (tmp_path / "crashed.wav").write_bytes(content)
+    assert [event.label for event in harken.detect(tmp_path / "crashed.wav")] == DEMO_LABELS
 
 
 @pytest.mark.parametrize("name", ["a.wav", "a.flac", "a.mp3", "a.m4a", "a.ogg", "a.opus"])

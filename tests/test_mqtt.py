@@ -43,7 +43,7 @@ def broker(tmp_path):
 
 @pytest.fixture
 def listen(start, tmp_path):
-    def listen_to(url, extra="", source="hall", env=None):
+    def listen_to(url, extra="", source="hall", env=None, options=()):
         (tmp_path / "harken.toml").write_text(f'[mqtt]\nurl = "{url}"\nnode = "home"\n{extra}')
         return start(
             "listen",
@@ -52,6 +52,7 @@ def listen(start, tmp_path):
             tmp_path / "harken.toml",
             "--publish",
             free_endpoint(),
+            *options,
             env=env,
         )
 
@@ -169,6 +170,17 @@ def test_tls_and_a_password_from_the_environment(tmp_path, listen):
         assert topics == [f"{BASE}/level"]
 
 
+def test_the_scene_is_a_sensor(broker, listen, evening):
+    listener = listen(broker.url, options=["--scenes"])
+    with observer(broker) as seen:
+        config = json.loads(seen.wait(topic="homeassistant/device/harken_home-hall/config")["text"])
+        sensor = config["components"]["scene"]
+        listener.feed(evening)
+        seen.wait(topic=sensor["state_topic"], text="quiet")
+        states = [message["text"] for message in seen.all(topic=f"{BASE}/scene")]
+        assert states[:2] == ["unknown", "music"] and set(states) <= set(sensor["options"])
+
+
 @pytest.mark.homeassistant
 def test_real_home_assistant(broker, listen, music, tmp_path, model):
     if not (python := os.environ.get("HARKEN_HA_PYTHON")):
@@ -177,7 +189,7 @@ def test_real_home_assistant(broker, listen, music, tmp_path, model):
         os.path.join(os.path.dirname(__file__), "home_assistant_core.py"),
         tmp_path / "states",
     )
-    listener = listen(broker.url)
+    listener = listen(broker.url, options=["--scenes"])
     with log.open("w") as out:
         core = subprocess.Popen([python, script, tmp_path / "ha", str(broker.port)], stdout=out)
 
@@ -191,7 +203,7 @@ def test_real_home_assistant(broker, listen, music, tmp_path, model):
     try:
         until(lambda: states("switch.harken_hall_detect_music"), 90)
         until(lambda: states("switch.harken_hall_detect_cough")[-1]["state"] == "off")
-        listener.feed(np.r_[music, SILENCE])
+        listener.feed(np.r_[music, music, music, SILENCE])
         until(
             lambda: (
                 "on off" in " ".join(s["state"] for s in states("binary_sensor.harken_hall_music"))
@@ -199,6 +211,7 @@ def test_real_home_assistant(broker, listen, music, tmp_path, model):
         )
         until(lambda: states("event.harken_hall_sound")[-1].get("event_type") == "music")
         until(lambda: any(s["state"].startswith("-") for s in states("sensor.harken_hall_level")))
+        until(lambda: any(s["state"] == "music" for s in states("sensor.harken_hall_scene")))
         assert all(states(f"binary_sensor.harken_hall_{label}") for label in model.info.labels)
         assert states("number.harken_hall_sensitivity")[-1]["state"] == "0"
         listener.kill()

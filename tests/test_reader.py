@@ -5,20 +5,11 @@ from types import SimpleNamespace
 import numpy as np
 
 from harken.realtime.sources import reader
-from harken.realtime.sources.base import Chunk, Source, SourceLostError
+from harken.realtime.sources.base import Chunk, SourceLostError
 from tests.networks import model_info
-from tests.support import RATE
+from tests.support import RATE, Scripted
 
 SECOND = Chunk(np.zeros(RATE, np.float32), RATE)
-
-
-class Scripted(Source):
-    def __init__(self, script):
-        super().__init__("scripted")
-        self._script = script
-
-    def chunks(self):
-        return self._script()
 
 
 def test_the_back_off_grows_and_only_a_healthy_spell_resets_it(monkeypatch):

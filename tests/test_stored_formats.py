@@ -7,6 +7,7 @@ import numpy as np
 import harken
 from harken.realtime.history import query
 from tests.support import RATE, ROOT
+from tests.tones import clip
 
 STORED = ROOT / "tests" / "stored"
 
@@ -22,7 +23,31 @@ def test_model_format_1():
 
 
 def test_history_schema_1(tmp_path):
-    (event,) = query.events(
-        shutil.copy(STORED / "history-1.sqlite", tmp_path / "history"), query.Filter()
-    )
+    file = shutil.copy(STORED / "history-1.sqlite", tmp_path / "history")
+    assert not list(query.events(file, query.Filter(table="scenes")))
+    (event,) = query.events(file, query.Filter())
     assert event[:6] == (1798895111240, "hall", "dog_bark", 0.9, 2, "closed")
+
+
+def test_history_schema_2(tmp_path):
+    file = shutil.copy(STORED / "history-2.sqlite", tmp_path / "history")
+    found = [next(query.events(file, query.Filter(table=name))) for name in ("events", "scenes")]
+    assert [row[1:5] for row in found] == [("hall", "dog_bark", 0.9, 2), ("hall", "rain", 0.8, 60)]
+
+
+def test_model_format_2_with_a_window():
+    """A tiny ResNet that learnt a high and a low tone from clip labels."""
+    detector = harken.Detector(STORED / "model-2-windowed.onnx")
+    found = detector.push(clip([(2800, 3, 3.6)], 6)) + detector.flush()
+    assert any(
+        e.type == "offset" and e.label == "high" and e.onset_s < 3.3 < e.offset_s for e in found
+    )
+
+
+def test_model_format_2_of_scenes():
+    """A tiny stereo model that tells noise from the middle and noise from all sides apart."""
+    classifier = harken.SceneClassifier(STORED / "model-2-scenes.onnx", sample_rate=48000)
+    mid, side = np.random.default_rng(0).normal(0, 0.05, (2, 96000))
+    for width, label in ((0.02, "airport"), (1, "street_traffic")):
+        classifier.push(np.c_[mid + width * side, mid - width * side])
+        assert [scene.label for scene in classifier.flush()] == [label]

@@ -7,8 +7,8 @@ from pathlib import Path
 
 import platformdirs
 
-from harken.engines.atomic import write_atomically
 from harken.engines.comparison import check_against_cpu
+from harken.engines.disk import write_atomically
 from harken.engines.model import Model
 from harken.engines.tensorrt.engine import StalePlanError, TensorRtEngine
 from harken.engines.tensorrt.library import Gpu, TensorRt, load_tensorrt

@@ -51,10 +51,16 @@ def main(arguments: Sequence[str] | None = None) -> int:
     except OSError as error:
         log.error("%s", f"{error.filename}: {error.strerror}" if error.filename else error)
     except ModuleNotFoundError as error:
-        if error.name not in EXTRAS:
+        if (package := str(error.name).partition(".")[0]) not in EXTRAS:
             raise
-        extra = EXTRAS[error.name]
-        log.error(
-            "this needs the `%s` extra; in harken's folder run: pip install '.[%s]'", extra, extra
-        )
+        log.error("%s", _how_to_install(EXTRAS[package]))
     return 1
+
+
+def _how_to_install(extra: str) -> str:
+    """By its packages, since harken itself may have come from a folder, a wheel or git."""
+    from importlib.metadata import requires
+
+    needs = [line.partition(";") for line in requires("harken") or ()]
+    packages = " ".join(f'"{name}"' for name, _, marker in needs if f'"{extra}"' in marker)
+    return f"this needs the extra [{extra}]: pip install {packages}"

@@ -3,14 +3,15 @@
 import logging
 import os
 import signal
-import sys
 from argparse import Namespace
 from collections.abc import Iterator
+from contextlib import closing
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from harken.cli.options import MODEL_OPTIONS, Commands, add_command, add_model_options, given
+from harken.cli.progress import ProgressBar
 from harken.engines.errors import HarkenError
 from harken.realtime.text import for_terminal
 
@@ -39,7 +40,7 @@ def detect(options: Namespace) -> int:
     """Find the events in files and folders, as fast as possible."""
     from harken.cli.reports import JsonLines, Tables
     from harken.realtime.files import expand, open_scanners, scan_files
-    from harken.realtime.messages import Offset
+    from harken.realtime.messages import Offset, Status
 
     files, errors = expand(options.paths)
     if options.format == "audacity" and len(files) > 1:
@@ -58,17 +59,19 @@ def detect(options: Namespace) -> int:
     usable = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
     cores = (options.threads or usable or 1) if scanners.detector.engine == "onnxruntime" else 1
     settings["threads"] = 1
-    results = scan_files(scanners, partial(open_scanners, **settings), files, cores)
     for error in errors:
         log.error("%s", error)
     show = JsonLines().show if options.format == "jsonl" else Tables(options.format).show
-    for result in _with_progress(_until_signal(results), len(files)):
-        show(result)
-        if isinstance(result, HarkenError):
-            errors.append(result)
-            log.error("%s", for_terminal(str(result)))
-        elif picture and isinstance(result, Offset):
-            drawn.append(result)
+    with closing(ProgressBar(len(files))) as bar:
+        results = scan_files(scanners, partial(open_scanners, **settings), files, cores, bar.reach)
+        for result in _until_signal(results):
+            bar.make_way(isinstance(result, HarkenError | Status))
+            show(result)
+            if isinstance(result, HarkenError):
+                errors.append(result)
+                log.error("%s", for_terminal(str(result)))
+            elif picture and isinstance(result, Offset):
+                drawn.append(result)
     if picture:
         picture.save(drawn)
     return 1 if errors else 0
@@ -88,16 +91,3 @@ def _until_signal(results: "Iterator[Result]") -> "Iterator[Result]":
         if received:
             raise KeyboardInterrupt
         yield result
-
-
-def _with_progress(results: "Iterator[Result]", files: int) -> "Iterator[Result]":
-    """A bar for many files, unless the results already scroll past on the terminal."""
-    if files < 2 or sys.stdout.isatty() or not sys.stderr.isatty():
-        yield from results
-        return
-    from tqdm import tqdm
-
-    with tqdm(total=files, unit="file", delay=1, leave=False) as bar:
-        for result in results:
-            bar.update(isinstance(result, HarkenError) or result.type == "status")
-            yield result

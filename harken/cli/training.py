@@ -100,6 +100,7 @@ def export(options: Namespace) -> None:
     from harken.offline.model_writer import check_destination
 
     check_destination(options.out, options.force)
+    log.info("exporting; a large ensemble takes minutes")
     recipes.export(options.folder, options.out)
     print(f"Wrote {options.out}")
 

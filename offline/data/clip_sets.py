@@ -16,7 +16,7 @@ import numpy as np
 from numpy.typing import NDArray
 from tqdm import tqdm
 
-from harken.engines.atomic import write_atomically
+from harken.engines.disk import write_atomically
 from harken.engines.errors import HarkenError
 from harken.engines.protocol import Floats
 from harken.engines.settings import FeatureSettings

@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 from harken.engines.errors import HarkenError
 from harken.realtime.text import label_key
+from harken.realtime.text_files import read_text
 
 COLUMNS = {
     "file": ("filename", "file", "file_name", "path"),
@@ -91,7 +92,7 @@ def read_durations(path: Path) -> dict[str, float]:
 def _records(path: Path, wanted: set[str]) -> Iterator[tuple[int, dict[str, str]]]:
     """Each row that is not empty, with its line number. The header needs one of `wanted`."""
     try:
-        lines = path.read_text("utf-8-sig").splitlines()
+        lines = read_text(path).splitlines()
         start, delimiter, header = _find_header(lines, wanted, path)
         reader = csv.reader(lines[start:], delimiter=delimiter, skipinitialspace=True)
         for cells in reader:
@@ -114,10 +115,8 @@ def _records(path: Path, wanted: set[str]) -> Iterator[tuple[int, dict[str, str]
             if not record["file"]:
                 raise HarkenError(f"{path}, line {line}: the file name is missing")
             yield line, record
-    except (UnicodeError, csv.Error) as error:
-        raise HarkenError(
-            f"{path}: not a table in UTF-8 ({error}); save it as CSV UTF-8"
-        ) from error
+    except csv.Error as error:
+        raise HarkenError(f"{path}: not a table ({error}); save it as CSV UTF-8") from error
 
 
 def _find_header(lines: list[str], wanted: set[str], path: Path) -> tuple[int, str, list[str]]:

@@ -15,6 +15,7 @@ from harken.offline.evaluation.matching import Span
 from harken.offline.evaluation.psds import FrameScores
 from harken.realtime.messages import Message, Offset, Status
 from harken.realtime.text import label_key
+from harken.realtime.text_files import read_text
 
 log = logging.getLogger("harken")
 
@@ -70,14 +71,14 @@ def _parts(name: str) -> tuple[str, ...]:
 
 def read_estimate(path: Path) -> tuple[list[Row], dict[str, float]]:
     """A label table, or the JSON lines of `harken detect`, which also give the files' lengths."""
-    content = path.read_bytes().removeprefix(b"\xef\xbb\xbf")
-    if not content.lstrip().startswith(b"{"):
+    content = read_text(path)
+    if not content.lstrip().startswith("{"):
         return read_table(path), {}
     rows, durations, decode = [], {}, msgspec.json.Decoder(Message).decode
-    for line, text in enumerate(content.splitlines(), 1):
+    for line, text in enumerate(content.split("\n"), 1):
         try:
             message = decode(text) if text.strip() else None
-        except (msgspec.DecodeError, UnicodeError) as error:
+        except msgspec.DecodeError as error:
             raise HarkenError(f"{path}, line {line}: not a message of harken's: {error}") from error
         if isinstance(message, Offset):
             rows.append(as_row(message, message.source, line))

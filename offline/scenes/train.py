@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 from torch.nn.functional import cross_entropy
 
-from harken.engines.atomic import write_atomically
+from harken.engines.disk import write_atomically
 from harken.engines.errors import HarkenError
 from harken.engines.protocol import Floats
 from harken.offline.data.examples import Examples, Tagged

@@ -5,7 +5,7 @@ from typing import Any, Generic, TypeVar
 
 import msgspec
 
-from harken.engines.atomic import write_atomically
+from harken.engines.disk import write_atomically
 from harken.engines.errors import HarkenError
 from harken.offline.training.trainer import CHECKPOINT
 

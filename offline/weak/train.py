@@ -12,7 +12,7 @@ import torch
 from torch import Tensor
 from torch.nn.functional import binary_cross_entropy_with_logits
 
-from harken.engines.atomic import write_atomically
+from harken.engines.disk import write_atomically
 from harken.engines.protocol import Floats
 from harken.engines.settings import FeatureSettings
 from harken.offline.data.clip_sets import ClipSet

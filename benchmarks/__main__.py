@@ -1,0 +1,23 @@
+"""Every timing in docs/speed.md. Run it on a quiet Linux machine; it takes a quarter of an hour."""
+
+import argparse
+import tempfile
+from pathlib import Path
+
+from benchmarks import endurance, fitting, scenes, scoring, speed
+
+CASES = {
+    case.__name__: case
+    for module in (speed, scenes, endurance, scoring, fitting)
+    for case in module.CASES
+}
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser("python -m benchmarks", description=__doc__)
+    parser.add_argument("cases", nargs="*", help=f"any of {', '.join(CASES)}")
+    names = parser.parse_args().cases or list(CASES)
+    if unknown := set(names) - CASES.keys():
+        parser.error(f"no case is called {min(unknown)}")
+    for name in names:
+        with tempfile.TemporaryDirectory() as folder:
+            print(f"{name:<15} {CASES[name](Path(folder))}", flush=True)

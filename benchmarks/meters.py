@@ -1,0 +1,29 @@
+"""Measuring other processes."""
+
+import subprocess
+import time
+from contextlib import suppress
+
+import psutil
+
+
+def load(pid: int, seconds: float) -> tuple[float, float]:
+    """The share of a core and the megabytes of a process with its children."""
+    processes = [psutil.Process(pid), *psutil.Process(pid).children(recursive=True)]
+    before = sum(sum(process.cpu_times()[:2]) for process in processes)
+    time.sleep(seconds)
+    share = (sum(sum(process.cpu_times()[:2]) for process in processes) - before) / seconds
+    return share, sum(process.memory_info().rss for process in processes) / 1e6
+
+
+def cost(*command: object) -> str:
+    """A command's time from start to exit, and the most memory that it was seen to hold."""
+    began, peak = time.perf_counter(), 0
+    quiet = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
+    with psutil.Popen(list(map(str, command)), **quiet) as process:
+        while process.poll() is None:
+            with suppress(psutil.Error):
+                peak = max(peak, process.memory_info().rss)
+            time.sleep(0.02)
+    assert process.returncode == 0, command
+    return f"{time.perf_counter() - began:.1f} s, {peak / 1e6:.0f} MB"

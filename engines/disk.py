@@ -1,0 +1,25 @@
+"""Writing a file whole or not at all, and reading one within a limit."""
+
+import os
+from pathlib import Path
+
+from harken.engines.errors import HarkenError
+
+
+def write_atomically(path: Path, content: bytes) -> None:
+    partial = path.with_name(f".{path.name}.{os.urandom(4).hex()}.part")
+    try:
+        with partial.open("wb") as file:
+            file.write(content)
+            file.flush()
+            os.fsync(file.fileno())
+        partial.replace(path)
+    finally:
+        partial.unlink(missing_ok=True)
+
+
+def read_at_most(path: Path, most_mb: int) -> bytes:
+    """A file that is far too large for its role was named by mistake, and is refused unread."""
+    if (size := path.stat().st_size) > most_mb * 1_000_000:
+        raise HarkenError(f"{path}: expected a file of at most {most_mb} MB, not {size / 1e6:.1f}")
+    return path.read_bytes()
