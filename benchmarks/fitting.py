@@ -18,6 +18,7 @@ from harken.offline.networks.tagger import Ensemble, Tagger
 from harken.offline.weak.export import to_onnx
 from tests.networks import model_info
 from tests.support import HARKEN, RATE
+from tests.tones import write_table
 
 READ_EVERY_CLIP = """
 import sys
@@ -41,13 +42,12 @@ def _one_recording(folder: Path, minutes: int) -> Path:
     rows = read_table(DATA / "homebench" / "events.tsv")
     starts = {name: 30 * i for i, name in enumerate(sorted({row.file for row in rows}))}
     soundfile.write(folder / "day.flac", homebench_seconds(60 * minutes), RATE)
-    lines = [
-        f"day.flac\t{starts[row.file] + row.span_s[0]}\t{starts[row.file] + row.span_s[1]}\t{label}\n"
+    events = [
+        ("day.flac", *(starts[row.file] + at for at in row.span_s), *row.labels)
         for row in rows
-        for label in row.labels
-        if starts[row.file] < 60 * minutes
+        if row.labels and starts[row.file] < 60 * minutes
     ]
-    (folder / "day.tsv").write_text("".join(lines))
+    write_table(folder / "day.tsv", events)
     return folder / "day.tsv"
 
 
@@ -56,7 +56,9 @@ def tuning(folder: Path) -> str:
     for minutes in (4, 40):
         table = _one_recording(folder, minutes)
         tuned = cost(*HARKEN, "tune", table, "--out", folder / "tuned.onnx", "--force")
-        results.append(f"{minutes} minutes: tune {tuned}, evaluate {cost(*HARKEN, 'evaluate', table)}")
+        results.append(
+            f"{minutes} minutes: tune {tuned}, evaluate {cost(*HARKEN, 'evaluate', table)}"
+        )
     return "; ".join(results)
 
 
@@ -78,7 +80,9 @@ def clip_cache(folder: Path) -> str:
         for i in range(count):
             (folder / str(count) / f"{i}.wav").symlink_to(folder / "clip.wav")
         (folder / f"{count}.tsv").write_text("".join(f"{i}.wav\tc{i % 17}\n" for i in range(count)))
-        results.append(f"{count}: {cost(sys.executable, '-c', READ_EVERY_CLIP, folder / f'{count}.tsv')}")
+        results.append(
+            f"{count}: {cost(sys.executable, '-c', READ_EVERY_CLIP, folder / f'{count}.tsv')}"
+        )
     return "; ".join(results)
 
 

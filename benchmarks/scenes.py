@@ -26,7 +26,9 @@ def hpd(_: Path) -> str:
 
     times = [], []
     for _turn in range(9):
-        for own, work in zip(times, (ours, lambda: librosa_hpd(stereo, PAPER_FEATURES)), strict=True):
+        for own, work in zip(
+            times, (ours, lambda: librosa_hpd(stereo, PAPER_FEATURES)), strict=True
+        ):
             began = time.perf_counter()
             work()
             own.append(1000 * (time.perf_counter() - began))

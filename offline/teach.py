@@ -17,7 +17,7 @@ from harken.engines.model import CAM, HEAD_BIAS, HEAD_WEIGHT, Model
 from harken.engines.protocol import Floats
 from harken.engines.settings import ClassSettings, ModelInfo
 from harken.offline import background
-from harken.offline.data.acoustics import imagined_room, reverberate
+from harken.offline.data.acoustics import imagined_room, noise_energy, reverberate
 from harken.offline.data.activity import active_hops, spans
 from harken.offline.model_writer import write_model
 from harken.offline.probe import Probe, feature_map_name
@@ -175,9 +175,7 @@ def _in_noise(energy: Floats, active_frames: float, rng: Generator) -> Floats:
     bands = np.linspace(0, 1, energy.shape[1])
     sound = energy * 10 ** (np.interp(bands, np.linspace(0, 1, 7), rng.normal(0, 3, 7)) / 10)
     sound *= max(active_frames, 1) / sound.sum()
-    width = 1 + 8 * bands**2  # a wider band's energy varies less
-    noise = rng.gamma(width, 1 / width, energy.shape) * 10 ** (rng.uniform(-2.5, 1) * bands)
-    noise *= 10 ** (-rng.uniform(5, 35) / 10) / noise.sum(axis=1).mean()
+    noise = noise_energy(*energy.shape, rng)
     return np.asarray((sound + noise) * 10 ** (rng.uniform(-15, 30) / 10), np.float32)
 
 

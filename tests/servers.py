@@ -4,8 +4,11 @@ import os
 import signal
 import socket
 import subprocess
+from contextlib import contextmanager
 
-from tests.support import free_port, program, until
+from paho.mqtt.client import CallbackAPIVersion, Client
+
+from tests.support import Inbox, free_port, program, until
 
 
 class Server:
@@ -128,3 +131,19 @@ class Mosquitto(Server):
         config = f"{user}listener {self.port} 127.0.0.1\npersistence false\n{settings}\n"
         (folder / "mosquitto.conf").write_text(config)
         self.command = [program("mosquitto"), "-c", folder / "mosquitto.conf"]
+
+
+@contextmanager
+def observer(broker):
+    inbox, client = Inbox(), Client(CallbackAPIVersion.VERSION2)
+    client.on_message = lambda _c, _d, m: inbox.add(
+        {"topic": m.topic, "text": m.payload.decode(errors="replace")}
+    )
+    client.connect("127.0.0.1", broker.port)
+    client.subscribe("#", 1)
+    client.loop_start()
+    inbox.publish = client.publish
+    inbox.latest = lambda topic: next((m["text"] for m in reversed(inbox.all(topic=topic))), None)
+    yield inbox
+    client.disconnect()
+    client.loop_stop()

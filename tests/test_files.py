@@ -110,7 +110,11 @@ def test_a_clip_shorter_than_a_frame_has_no_events(tmp_path, demo, samples):
 
 
 def test_what_is_past_a_limit_is_refused_at_once(tmp_path):
-    for channels, rate, words in ((65, RATE, "64 channels"), (1, 2000, "4000"), (1, 768000, "384000")):
+    for channels, rate, words in (
+        (65, RATE, "64 channels"),
+        (1, 2000, "4000"),
+        (1, 768000, "384000"),
+    ):
         soundfile.write(tmp_path / "a.wav", np.zeros((100, channels)), rate)
         with pytest.raises(harken.HarkenError, match=words):
             harken.detect(tmp_path / "a.wav")

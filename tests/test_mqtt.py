@@ -5,34 +5,17 @@ import os
 import signal
 import subprocess
 import time
-from contextlib import contextmanager
 from datetime import datetime
 
 import numpy as np
 import pytest
 from paho.mqtt.client import CallbackAPIVersion, Client
 
-from tests.servers import Mosquitto
-from tests.support import RATE, Inbox, free_endpoint, json_lines, program, until
+from tests.servers import Mosquitto, observer
+from tests.support import RATE, free_endpoint, json_lines, program, until
 
 BASE = "harken/home/hall"
 SILENCE = np.zeros(2 * RATE)
-
-
-@contextmanager
-def observer(broker):
-    inbox, client = Inbox(), Client(CallbackAPIVersion.VERSION2)
-    client.on_message = lambda _c, _d, m: inbox.add(
-        {"topic": m.topic, "text": m.payload.decode(errors="replace")}
-    )
-    client.connect("127.0.0.1", broker.port)
-    client.subscribe("#", 1)
-    client.loop_start()
-    inbox.publish = client.publish
-    inbox.latest = lambda topic: next((m["text"] for m in reversed(inbox.all(topic=topic))), None)
-    yield inbox
-    client.disconnect()
-    client.loop_stop()
 
 
 @pytest.fixture

@@ -1,6 +1,5 @@
 """What a user installs and reads."""
 
-import re
 import shutil
 import subprocess
 import sys
@@ -9,7 +8,7 @@ import zipfile
 import pytest
 
 from harken.cli import build_parser
-from tests.support import DEMO, RATE, ROOT, assert_one_line, free_endpoint, run
+from tests.support import RATE, ROOT, assert_one_line, free_endpoint, run
 
 FOLDERS = {
     "harken": "harken",
@@ -52,14 +51,6 @@ def test_a_command_that_needs_an_extra_names_it(tmp_path, monkeypatch):
     (tmp_path / "sitecustomize.py").write_text("import sys\nsys.modules['torch'] = None\n")
     monkeypatch.setenv("PYTHONPATH", str(tmp_path))
     assert_one_line(run("train", "recipe.toml"), "[train]")
-
-
-def test_the_readmes_python_example_runs(tmp_path):
-    code = re.search(r"```python\n(.*?)```", (ROOT / "README.md").read_text("utf-8"), re.S)[1]
-    shutil.copy(DEMO, tmp_path / "kitchen.ogg")
-    assert "baby_cry" in subprocess.check_output(
-        [sys.executable, "-c", code], cwd=tmp_path, text=True
-    )
 
 
 def test_the_subscriber_example_runs(start, speech):

@@ -174,6 +174,6 @@ def smoothed(windows):
 def test_a_scene_changes_only_when_the_change_lasts():
     assert smoothed("aaabaaca?aaa") == "a" * 12
     assert smoothed("aaabbbb") == "aaaaabb"
-    assert smoothed("aaa?????") == "aaaaa???"
+    assert smoothed("aaa???????") == "aaaaaaa???"
     assert smoothed("??ccc") == "???cc"
     assert len(set(smoothed("aa" + "ba" * 10))) == 1

@@ -22,6 +22,15 @@ def overdrive(samples: Floats, rng: Generator) -> Floats:
     return np.asarray(np.clip(samples, -limit, limit), np.float32)
 
 
+def noise_energy(frames: int, bands: int, rng: Generator) -> Floats:
+    """The band energies of a noise of random colour, 5 to 35 dB under a sound of energy 1."""
+    place = np.linspace(0, 1, bands)
+    width = 1 + 8 * place**2  # a wider band's energy varies less
+    noise = rng.gamma(width, 1 / width, (frames, bands)) * 10 ** (rng.uniform(-2.5, 1) * place)
+    noise *= 10 ** (-rng.uniform(5, 35) / 10) / noise.sum(axis=1).mean()
+    return np.asarray(noise, np.float32)
+
+
 def imagined_room(rate: int, rng: Generator) -> Floats:
     """An impulse response: the direct sound, then noise that dies away in 0.15 to 0.9 s."""
     length = round(rng.uniform(0.15, 0.9) * rate)

@@ -9,10 +9,12 @@ from numpy.random import Generator
 from numpy.typing import NDArray
 
 from harken.engines.protocol import Floats
+from harken.offline.data.acoustics import noise_energy
 from harken.offline.data.clip_sets import ClipSet
 from harken.offline.training.settings import Augmentation
 
 EQUALISER_POINTS = 7
+NOISE_ALONE = 0.25
 
 Padding = Literal["constant", "wrap"]
 
@@ -52,7 +54,12 @@ class Examples:
         energies = [self._altered(self.labelled.clips.levels(i), rng) for i in chosen]
         # Unrelated sounds add in energy.
         energy = padded(energies, max(map(len, energies))).sum(axis=0)
-        return np.log1p(energy), self.labelled.tags[chosen].max(axis=0)
+        tags = self.labelled.tags[chosen].max(axis=0)
+        if (odds := self._augmentation.noise_odds) and rng.random() < odds:
+            heard = np.float32(rng.random() >= NOISE_ALONE)
+            noise = noise_energy(len(energy), self._bands, rng) * energy.sum(axis=1).mean()
+            energy, tags = heard * energy + noise, heard * tags
+        return np.log1p(energy), tags
 
     def _altered(self, levels: Floats, rng: Generator) -> Floats:
         """Energies, in units of the floor."""

@@ -37,8 +37,8 @@ class SceneRecipe(Settings, frozen=True, kw_only=True):
     licence: str = "unstated"
 
     def __post_init__(self) -> None:
-        if self.data.unlabelled:
-            raise ValueError("scenes do not learn from unlabelled clips")
+        if self.data.unlabelled or self.augmentation.noise_odds:
+            raise ValueError("`unlabelled` and `noise_odds` are not for scenes")
 
     @property
     def window_frames(self) -> int:

@@ -72,6 +72,8 @@ class Augmentation(Settings, frozen=True, kw_only=True):
     gain_db: Spread = 0.0
     equaliser_db: Spread = 0.0
     band_shift: Spread = 0.0
+    # Nor this: the odds of a room's noise behind such a clip, and at times in its place.
+    noise_odds: Annotated[float, Meta(ge=0, le=1)] = 0.0
 
 
 def locate(path: str, base: Path) -> Path:

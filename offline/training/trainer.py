@@ -81,7 +81,7 @@ def fit(network: nn.Module, task: Task, regime: Regime, seed: int, run: Path) ->
             figures = {"loss": fmean(losses), **figures}
             if not math.isfinite(figures["loss"]):
                 raise HarkenError(f"{run}: the loss is no longer a number; lower the learning rate")
-            bar.set_postfix(figures)
+            bar.set_postfix(figures, refresh=False)
             log.append({"step": step, "learning_rate": rates[-1], **figures})
             regime.end_round(log)
             cluster.by_leader(_save, regime, log, run)

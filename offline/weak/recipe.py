@@ -29,7 +29,9 @@ class WeakRecipe(Settings, frozen=True, kw_only=True):
     features: FeatureSettings = FeatureSettings()
     network: Network = Network()
     training: Epochs = Epochs(epochs=15, annealed=True)
-    augmentation: Augmentation = Augmentation(clips=1000, gain_db=20, equaliser_db=3, band_shift=1)
+    augmentation: Augmentation = Augmentation(
+        clips=1000, gain_db=20, equaliser_db=3, band_shift=1, noise_odds=0.7
+    )
     members: Positive = 1
     confidence: Annotated[float, Meta(ge=0.5, lt=1)] = 0.9  # that a pseudo-label needs
     tuned_for: Literal["event_f1", "segment_f1"] = "event_f1"

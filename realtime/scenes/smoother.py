@@ -7,7 +7,9 @@ import numpy as np
 from harken.engines.protocol import Floats
 
 NEW_SHARE = 0.5  # of a window, in the running mean
-CONFIRMATIONS = 2  # windows in a row that must agree on a change
+CONFIRMATIONS = 2  # windows in a row that must agree on a new scene
+# A scene becomes unknown when it has not led for so many. Fewer would flicker at each change.
+DOUBTS = 4
 
 
 class Verdict(NamedTuple):
@@ -32,10 +34,9 @@ class Smoother:
         self._mean = mean = before + np.float32(NEW_SHARE) * (shares - before)
         best = int(mean.argmax())
         favourite = best if mean[best] >= self._threshold else None
-        self._recent = [*self._recent, favourite][-CONFIRMATIONS:]
-        # A scene that has lost its lead gives way, and to `unknown` if no one rival holds it.
-        changed = first or self._row not in self._recent
-        if changed:
-            row = favourite if len(set(self._recent)) == 1 else None
-            changed, self._row = first or row != self._row, row
-        return Verdict(self._row, float(mean[best if self._row is None else self._row]), changed)
+        self._recent = [*self._recent, favourite][-DOUBTS:]
+        row = self._row if self._row in self._recent else None
+        if set(self._recent[-CONFIRMATIONS:]) == {best}:
+            row = best
+        changed, self._row = first or row != self._row, row
+        return Verdict(row, float(mean[best if row is None else row]), changed)
