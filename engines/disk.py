@@ -1,4 +1,4 @@
-"""Writing a file whole or not at all, and reading one within a limit."""
+"""Writing a file whole or not at all, and refusing one that is too large."""
 
 import os
 from pathlib import Path
@@ -18,8 +18,8 @@ def write_atomically(path: Path, content: bytes) -> None:
         partial.unlink(missing_ok=True)
 
 
-def read_at_most(path: Path, most_mb: int) -> bytes:
+def at_most(path: Path, most_mb: int) -> Path:
     """A file that is far too large for its role was named by mistake, and is refused unread."""
     if (size := path.stat().st_size) > most_mb * 1_000_000:
         raise HarkenError(f"{path}: expected a file of at most {most_mb} MB, not {size / 1e6:.1f}")
-    return path.read_bytes()
+    return path

@@ -7,7 +7,7 @@ from pathlib import Path
 import msgspec
 import onnxruntime
 
-from harken.engines.disk import read_at_most
+from harken.engines.disk import at_most
 from harken.engines.errors import HarkenError
 from harken.engines.settings import FORMAT_VERSION, ModelInfo
 
@@ -43,7 +43,7 @@ class Model:
             raise HarkenError(f"expected at least one thread, not {threads}")
         self.path = DEFAULT_MODEL if path is None else Path(path)
         try:
-            self.content = read_at_most(self.path, MAX_MB)
+            self.content = at_most(self.path, MAX_MB).read_bytes()
         except OSError as error:
             raise HarkenError(f"{self.path}: cannot read the model: {error.strerror}") from error
         try:

@@ -15,7 +15,7 @@ if TYPE_CHECKING:
 # they load. harken sends nothing anywhere by default.
 os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 __all__ = ["Detector", "HarkenError", "Offset", "Onset", "Scene", "SceneClassifier", "detect"]
 
 # Imported on first use: `--help` and a microphone's capture process need none of them.

@@ -175,7 +175,7 @@ def _in_noise(energy: Floats, active_frames: float, rng: Generator) -> Floats:
     bands = np.linspace(0, 1, energy.shape[1])
     sound = energy * 10 ** (np.interp(bands, np.linspace(0, 1, 7), rng.normal(0, 3, 7)) / 10)
     sound *= max(active_frames, 1) / sound.sum()
-    noise = noise_energy(*energy.shape, rng)
+    noise = noise_energy(len(energy), len(bands), rng)
     return np.asarray((sound + noise) * 10 ** (rng.uniform(-15, 30) / 10), np.float32)
 
 

@@ -4,7 +4,7 @@ import tomllib
 from pathlib import Path
 from typing import Any
 
-from harken.engines.disk import read_at_most
+from harken.engines.disk import at_most
 from harken.engines.errors import HarkenError
 
 MAX_TABLE_MB, MAX_TOML_MB = 200, 1
@@ -12,7 +12,7 @@ MAX_TABLE_MB, MAX_TOML_MB = 200, 1
 
 def read_text(path: Path, most_mb: int = MAX_TABLE_MB) -> str:
     try:
-        return read_at_most(path, most_mb).decode("utf-8-sig")
+        return at_most(path, most_mb).read_text("utf-8-sig")
     except UnicodeError as error:
         raise HarkenError(
             f"{path}: not text in UTF-8; save it as UTF-8, or as CSV UTF-8"

@@ -1,6 +1,7 @@
 """The one reader of label tables, as DCASE, Audacity, spreadsheets and people save them."""
 
 import csv
+import io
 import math
 import re
 from collections.abc import Iterator
@@ -92,7 +93,7 @@ def read_durations(path: Path) -> dict[str, float]:
 def _records(path: Path, wanted: set[str]) -> Iterator[tuple[int, dict[str, str]]]:
     """Each row that is not empty, with its line number. The header needs one of `wanted`."""
     try:
-        lines = read_text(path).splitlines()
+        lines = list(io.StringIO(read_text(path)))
         start, delimiter, header = _find_header(lines, wanted, path)
         reader = csv.reader(lines[start:], delimiter=delimiter, skipinitialspace=True)
         for cells in reader:

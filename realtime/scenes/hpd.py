@@ -13,7 +13,7 @@ from harken.engines.protocol import Floats
 from harken.engines.settings import SCENE_PLANES, FeatureSettings
 from harken.realtime.conversion import Converter, Samples, to_float
 from harken.realtime.features import Lfbe, Power
-from harken.realtime.scenes.medians import REACH, medians
+from harken.realtime.scenes.medians import GROUP, REACH, medians
 
 # The medians' arrays stay in the cache with this many values at a time.
 CHUNK_VALUES = 1 << 16
@@ -65,11 +65,11 @@ class Hpd:
             )
             self._differences = np.concatenate([self._differences, differences])
         count = len(self._differences) - (0 if last else REACH)
-        if count <= 0:
+        if count < (1 if last else GROUP):  # fewer would cost as much
             return np.zeros((0, SCENE_PLANES * self._settings.bands), np.float32)
         edges = (0 if self._begun else REACH, REACH if last else 0), (0, 0)
         powers, self._begun = np.pad(self._powers, edges, "symmetric"), True
-        size = max(CHUNK_VALUES // powers.shape[1] // 8, 4) * 8
+        size = max(CHUNK_VALUES // powers.shape[1] // GROUP, 4) * GROUP
         parts = [self._separate(powers[at : at + size + 2 * REACH]) for at in range(0, count, size)]
         frames = np.concatenate([np.concatenate(parts), self._differences[:count]], axis=1)
         self._powers, self._differences = powers[count:], self._differences[count:]

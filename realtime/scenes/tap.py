@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from concurrent.futures import Executor, Future
 from itertools import count
+from typing import cast
 
 import numpy as np
 
@@ -67,8 +68,7 @@ class SceneTap:
         return self._job
 
     def _work(self, stream: SceneStream, waiting: list[Samples], last: bool) -> None:
-        scenes = (
-            stream.push(np.asarray(np.concatenate(waiting), waiting[0].dtype)) if waiting else []
-        )
+        samples = cast(Samples, np.concatenate(waiting)) if waiting else None
+        scenes = [] if samples is None else stream.push(samples)
         for scene in scenes + (stream.flush() if last else []):
             self._deliver(scene)
