@@ -13,7 +13,12 @@ from scipy.stats import binomtest
 from sklearn.metrics import confusion_matrix
 
 from harken.engines.settings import FeatureSettings
-from harken.offline.networks.squeeze_excitation import Excitation, ResidualBlock, SceneNetwork
+from harken.offline.networks.squeeze_excitation import (
+    Design,
+    Excitation,
+    ResidualBlock,
+    SceneNetwork,
+)
 from harken.offline.scenes.recipe import PAPER_FEATURES
 from harken.offline.scenes.results import Answers, mcnemar
 from harken.realtime.scenes.hpd import Hpd
@@ -133,7 +138,7 @@ def test_the_blocks_are_equations_5_to_10(name):
 @torch.no_grad()
 def test_the_network_is_table_1():
     network, x, shapes = (
-        SceneNetwork("StandardPOST", "scSE", 1, 10, 500, 64).eval(),
+        SceneNetwork(Design(), 10, 500, 64).eval(),
         torch.ones(1, 3, 500, 64),
         [],
     )

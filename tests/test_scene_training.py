@@ -41,7 +41,7 @@ def tau(tmp_path_factory):
         write_table(
             folder / "evaluation_setup" / f"fold1_{name}.csv", part, ["filename", "scene_label"]
         )
-    changes = "network = { width = 0.125 }\n[training]\nbatch = 4\nlearning_rate = 0.02"
+    changes = "network = { filters = [4, 8, 16] }\n[training]\nbatch = 4\nlearning_rate = 0.02"
     smaller("tau2019.toml", folder, changes)
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("TAU2019", str(folder))

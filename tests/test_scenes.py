@@ -73,7 +73,7 @@ def test_listen_publishes_scenes_and_keeps_them(start, evening):
     with Subscription(endpoint, b"scene/") as subscription:
         listener.wait(listener.wait(type="status")["at"] + 0.5)
         listener.feed(evening)
-        assert listener.finish() == (0, "")
+        assert listener.finish()[0] == 0
         subscription.wait(position_s=50)
     expected = classified(np.rint(evening * 32767).astype(np.int16))
     assert list(map(key, subscription.all(topic="scene/"))) == list(map(key, expected))

@@ -2,19 +2,22 @@
 
 from collections.abc import Callable
 from math import prod
+from typing import Annotated
 
 import torch
+from msgspec import Meta
 from torch import Tensor, nn
 from torch.nn.functional import elu
 
-from harken.engines.settings import SCENE_PLANES
+from harken.engines.settings import SCENE_PLANES, Settings
 from harken.offline.networks.clip_network import ClipNetwork
 
 RATIO = 2
-FILTERS = 32, 64, 128
 POOLS = (10, 2), (5, 2), (5, 2)  # time, frequency
 HIDDEN = 100
 
+Filters = Annotated[int, Meta(ge=RATIO)]
+Share = Annotated[float, Meta(ge=0, lt=1)]
 Excite = Callable[[Tensor], Tensor]
 
 # Equations 5 to 10, of the residual branch f, the shortcut g and the excitation.
@@ -43,6 +46,20 @@ def _spatial_gate(channels: int) -> nn.Module:
 
 
 GATES = {"cSE": [_channel_gate], "sSE": [_spatial_gate], "scSE": [_channel_gate, _spatial_gate]}
+
+
+class Design(Settings, frozen=True, kw_only=True):
+    """A recipe's `[network]`."""
+
+    block: str = "StandardPOST"
+    excitation: str = "scSE"
+    filters: tuple[Filters, Filters, Filters] = 32, 64, 128
+    dropout: tuple[Share, Share] = 0.3, 0.4  # after each block, and after the dense layer
+
+    def __post_init__(self) -> None:
+        for name, known in ((self.block, BLOCKS), (self.excitation, GATES)):
+            if name not in known:
+                raise ValueError(f"expected one of {', '.join(known)}, not {name!r}")
 
 
 class Excitation(nn.Module):
@@ -77,19 +94,16 @@ class ResidualBlock(nn.Module):
 
 
 class SceneNetwork(ClipNetwork):
-    """Table I. `width` is the share of its filters."""
+    """Table I."""
 
     padding = "wrap"  # a short clip is repeated, since silence would be another scene
 
-    def __init__(
-        self, block: str, excitation: str, width: float, classes: int, frames: int, bands: int
-    ) -> None:
+    def __init__(self, design: Design, classes: int, frames: int, bands: int) -> None:
         super().__init__(SCENE_PLANES * bands)
         self._frames, self.blocks, channels = frames, nn.Sequential(), SCENE_PLANES
-        for filters, pool in zip(FILTERS, POOLS, strict=True):
-            outputs = max(round(width * filters), RATIO)
-            self.blocks.append(ResidualBlock(block, excitation, channels, outputs))
-            self.blocks.extend([nn.MaxPool2d(pool, ceil_mode=True), nn.Dropout(0.3)])
+        for outputs, pool in zip(design.filters, POOLS, strict=True):
+            self.blocks.append(ResidualBlock(design.block, design.excitation, channels, outputs))
+            self.blocks.extend([nn.MaxPool2d(pool, ceil_mode=True), nn.Dropout(design.dropout[0])])
             channels = outputs
         sizes = zip((frames, bands), zip(*POOLS, strict=True), strict=True)
         places = prod(-(-size // prod(pools)) for size, pools in sizes)
@@ -98,7 +112,7 @@ class SceneNetwork(ClipNetwork):
             nn.Linear(places * channels, HIDDEN, bias=False),
             nn.BatchNorm1d(HIDDEN),
             nn.ELU(),
-            nn.Dropout(0.4),
+            nn.Dropout(design.dropout[1]),
             nn.Linear(HIDDEN, classes, bias=False),
             nn.BatchNorm1d(classes),
         )

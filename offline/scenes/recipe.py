@@ -5,8 +5,8 @@ from typing import Annotated, Literal
 from msgspec import Meta
 
 from harken.engines.settings import FeatureSettings, Probability, Settings
-from harken.offline.networks.squeeze_excitation import BLOCKS, GATES
-from harken.offline.training.settings import Augmentation, Data, Epochs, Rate
+from harken.offline.networks.squeeze_excitation import Design
+from harken.offline.training.settings import Augmentation, Data, Epochs
 
 PAPER_FEATURES = FeatureSettings(
     sample_rate=48000, frame_samples=1920, hop_samples=960, low_hz=0.0, high_hz=24000.0
@@ -14,22 +14,11 @@ PAPER_FEATURES = FeatureSettings(
 PAPER_TRAINING = Epochs(batch=32, learning_rate=1e-3, epochs=500, halve_after=20, stop_after=50)
 
 
-class Network(Settings, frozen=True, kw_only=True):
-    block: str = "StandardPOST"
-    excitation: str = "scSE"
-    width: Rate = 1.0  # the share of the paper's filters
-
-    def __post_init__(self) -> None:
-        for name, known in ((self.block, BLOCKS), (self.excitation, GATES)):
-            if name not in known:
-                raise ValueError(f"expected one of {', '.join(known)}, not {name!r}")
-
-
 class SceneRecipe(Settings, frozen=True, kw_only=True):
     kind: Literal["scenes"] = "scenes"
     data: Data
     features: FeatureSettings = PAPER_FEATURES
-    network: Network = Network()
+    network: Design = Design()
     training: Epochs = PAPER_TRAINING
     augmentation: Augmentation = Augmentation()
     threshold: Probability = 0.5  # a scene that is less likely is `unknown`

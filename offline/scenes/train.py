@@ -42,9 +42,8 @@ SCENES = Objective(_loss, "dev_accuracy", _accuracy)
 
 
 def new_network(run: Run[SceneRecipe]) -> SceneNetwork:
-    recipe, network = run.recipe, run.recipe.network
-    sizes = len(run.classes), recipe.window_frames, recipe.features.bands
-    return SceneNetwork(network.block, network.excitation, network.width, *sizes)
+    recipe, classes = run.recipe, len(run.classes)
+    return SceneNetwork(recipe.network, classes, recipe.window_frames, recipe.features.bands)
 
 
 def open_scenes(recipe: SceneRecipe, base: Path, cache: Path) -> Splits:
