@@ -39,7 +39,10 @@ def read_recipe(path: Path) -> AnyRecipe:
         return WeakRecipe(data=Data(train=path.resolve().name))
     try:
         table = _table(path)
-        recipe: AnyRecipe = msgspec.convert(table, _kind(table, path)[0])
+        shape = _kind(table, path)[0]
+        fields = msgspec.structs.fields(shape)
+        defaults = {f.name: msgspec.to_builtins(f.default) for f in fields if not f.required}
+        recipe: AnyRecipe = msgspec.convert(_merged(defaults, table), shape)
     except msgspec.ValidationError as error:
         raise HarkenError(f"{path}: not a valid recipe: {error}") from error
     except RecursionError as error:
@@ -66,6 +69,10 @@ def _kind(table: dict[str, Any], origin: Path) -> tuple[Any, Any, Any]:
 def _table(path: Path) -> dict[str, Any]:
     table = read_toml(path)
     base = _table(path.parent / str(table.pop("extends"))) if "extends" in table else {}
+    return _merged(base, table)
+
+
+def _merged(base: dict[str, Any], table: dict[str, Any]) -> dict[str, Any]:
     for key, value in table.items():
         both = isinstance(value, dict) and isinstance(base.get(key), dict)
         base[key] = base[key] | value if both else value

@@ -2,6 +2,7 @@
 
 import json
 import os
+import shutil
 import signal
 import subprocess
 import sys
@@ -52,7 +53,7 @@ def tones(tmp_path_factory):
 def tiny(tones, name, network="resnet", training="epochs = 4", more=""):
     text = f'{TINY}{more}\nnetwork = {{ name = "{network}", width = 0.125 }}\n'
     (tones / f"{name}.toml").write_text(
-        f"{text}[training]\nbatch = 8\nbfloat16 = false\n{training}"
+        f"{text}[training]\nannealed = false\nbatch = 8\nbfloat16 = false\n{training}"
     )
     return tones / f"{name}.toml"
 
@@ -243,6 +244,22 @@ def test_the_2018_recipe_in_its_real_layout(tmp_path, monkeypatch):
     recipes.export(folder, tmp_path / "six.onnx")
     assert Model(tmp_path / "six.onnx").info.provenance["members"] == 6
     assert harken.Detector(tmp_path / "six.onnx").push(np.zeros(RATE)) == []
+
+
+def test_a_run_is_not_taken_for_finished_once_its_clips_change(tones, tmp_path):
+    shutil.copytree(tones, tmp_path / "copy")
+    recipe = recipes.read_recipe(tiny(tones, "brief", training="epochs = 1"))
+    recipes.train(recipe, tones, tmp_path / "run", tones / "cache")
+    recipes.train(recipe, tmp_path / "copy", tmp_path / "run", tones / "cache")  # only moved
+    (tmp_path / "copy" / "weak" / "3.wav").unlink()
+    with pytest.raises(harken.HarkenError, match="other clips"):
+        recipes.train(recipe, tmp_path / "copy", tmp_path / "run", tones / "cache")
+
+
+def test_a_table_keeps_the_defaults_that_it_does_not_name(tmp_path):
+    (tmp_path / "a.toml").write_text('kind = "scenes"\ndata.train = "a"\ntraining.epochs = 9')
+    training = recipes.read_recipe(tmp_path / "a.toml").training
+    assert (training.epochs, training.batch, training.stop_after) == (9, 32, 50)
 
 
 def test_mistakes_are_named(tones):

@@ -6,12 +6,12 @@ import numpy as np
 import pytest
 
 import harken
-from harken.engines.model import CAM, LFBE
+from harken.engines.model import CAM, LFBE, Model
 from harken.engines.selection import open_engine
 from harken.engines.settings import MAX_STEPS
 from harken.engines.tensorrt.library import Gpu, UnavailableError, load_tensorrt
 from harken.realtime.features import lfbe
-from tests.support import DEMO
+from tests.support import DEMO, ROOT
 
 TOLERANCE = {"onnxruntime": 1e-3, "tensorrt": 0.05, "tensorrt-fp16": 0.25}
 
@@ -40,6 +40,17 @@ def name(request, monkeypatch, tmp_path_factory):
 @pytest.fixture(scope="module")
 def frames(demo, model):
     return lfbe(demo, model.info.features)[: 137 * 16]
+
+
+@pytest.mark.parametrize("file", ["model-2-windowed.onnx", "model-2-scenes.onnx"])
+def test_models_with_a_window(name, file):
+    model = Model(ROOT / "tests" / "stored" / file)
+    engine, reference = open_engine(model, name, 2), open_engine(model, "onnxruntime", 2)
+    shape = 3, 2, model.info.step_frames, model.info.frame_width
+    for step in np.random.default_rng(0).normal(-3, 2, shape).astype(np.float32):
+        found, expected = engine.step(step, (0, 1)), reference.step(step, (0, 1))
+        assert found.shape == (2, shape[2] // model.info.stride_frames, model.info.cam_width)
+        np.testing.assert_allclose(found, expected, atol=TOLERANCE[name])
 
 
 def assert_whole_file_cam(name, model, parts, frames):

@@ -112,7 +112,9 @@ def open_clips(
 
 def _levels(extract: Extractor, features: FeatureSettings, file: Path) -> NDArray[np.float16] | str:
     try:
-        return (extract(file, features) - math.log(features.floor)).clip(0).astype(np.float16)
+        if not len(frames := extract(file, features)):
+            raise HarkenError(f"{file}: it holds no audio")
+        return (frames - math.log(features.floor)).clip(0).astype(np.float16)
     except HarkenError as error:
         return for_terminal(str(error))
 

@@ -141,10 +141,24 @@ def _file_changes(
             counted[other] = crossing & ~relevant
     for kind, chosen in counted.items():
         yield kind, detections[chosen, 2:].ravel(), np.tile([1.0, -1.0], chosen.sum())
-    for onset, offset in truth[row]:
-        shared_s = np.minimum(offsets, offset) - np.maximum(onsets, onset)
-        touching = relevant & (shared_s > 0)
-        levels, place = np.unique(-detections[touching, 2:].ravel(), return_inverse=True)
-        covered_s = np.bincount(place, np.outer(shared_s[touching], [1, -1]).ravel()).cumsum()
+    for (onset, offset), own in zip(
+        truth[row], _touching(truth[row], detections[relevant]), strict=True
+    ):
+        shared_s = np.minimum(own[:, 1], offset) - np.maximum(own[:, 0], onset)
+        levels, place = np.unique(-own[:, 2:].ravel(), return_inverse=True)
+        covered_s = np.bincount(place, np.outer(shared_s, [1, -1]).ravel()).cumsum()
         detected = covered_s >= scenario.truth_share * (offset - onset) - SLACK_S
         yield -1, -levels, np.diff(detected.astype(float), prepend=0)
+
+
+def _touching(spans: list[Span], detections: Array) -> list[Array]:
+    """For each span, the detections that overlap it, found without trying every pair."""
+    if not spans:
+        return []
+    onsets, offsets = np.transpose(spans)
+    first = offsets.searchsorted(detections[:, 0], "right")
+    counts = np.maximum(onsets.searchsorted(detections[:, 1]) - first, 0)
+    span = np.repeat(first + counts - counts.cumsum(), counts) + np.arange(counts.sum())
+    order = np.argsort(span, kind="stable")
+    pairs = np.repeat(detections, counts, axis=0)[order]
+    return np.split(pairs, span[order].searchsorted(np.arange(1, len(spans))))

@@ -38,7 +38,7 @@ def compare(
 def _result(recipe: SceneRecipe, splits: Splits, folder: Path) -> Results:
     if not cluster.by_leader((folder / RESULTS_FILE).exists):
         return train_on(recipe, splits, folder)
-    cluster.by_leader(open_run, folder, Run(recipe, splits.classes))
+    cluster.by_leader(open_run, folder, Run(recipe, splits.classes, splits.digest))
     return read_results(folder)
 
 

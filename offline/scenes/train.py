@@ -65,7 +65,7 @@ def train(recipe: SceneRecipe, base: Path, folder: Path, cache: Path) -> list[Ta
 
 
 def train_on(recipe: SceneRecipe, splits: Splits, folder: Path) -> Results:
-    run = Run(recipe, splits.classes)
+    run = Run(recipe, splits.classes, splits.digest)
     cluster.by_leader(open_run, folder, run)
     labelled, dev = (Tagged(clips, clips.tags(run.classes)) for clips in (splits.train, splits.dev))
     examples = Examples(labelled, recipe.augmentation, recipe.features.bands)

@@ -19,6 +19,7 @@ _Recipe = TypeVar("_Recipe")
 class Run(msgspec.Struct, Generic[_Recipe]):
     recipe: _Recipe
     classes: list[str]
+    data: str = ""  # a digest of the clips and their labels
 
 
 def read_run(folder: Path, kind: type[_Recipe]) -> Run[_Recipe]:
@@ -34,7 +35,10 @@ def read_run(folder: Path, kind: type[_Recipe]) -> Run[_Recipe]:
 
 def open_run(folder: Path, run: Run[_Recipe]) -> None:
     """Make `folder` this run's, unless it holds another's checkpoints."""
-    if any(folder.rglob(CHECKPOINT)) and read_run(folder, type(run.recipe)) != run:
-        raise HarkenError(f"{folder} holds a run of another recipe; choose another --run folder")
+    if any(folder.rglob(CHECKPOINT)) and (old := read_run(folder, type(run.recipe))) != run:
+        other = "on other clips" if old.recipe == run.recipe else "of another recipe"
+        raise HarkenError(
+            f"{folder} holds a run {other}; delete it, or choose another --run folder"
+        )
     folder.mkdir(parents=True, exist_ok=True)
     write_atomically(folder / RUN_FILE, msgspec.json.encode(run))

@@ -1,5 +1,6 @@
 """The clips of a recipe's `[data]` table."""
 
+import hashlib
 import logging
 from pathlib import Path
 from typing import NamedTuple
@@ -23,6 +24,15 @@ class Splits(NamedTuple):
     dev: ClipSet
     test: ClipSet | None
     unlabelled: ClipSet | None
+
+    @property
+    def digest(self) -> str:
+        """It changes when a clip comes, goes, or gets another length or other labels."""
+        sets = (clips for clips in (self.train, self.dev, self.test, self.unlabelled) if clips)
+        whole = hashlib.sha256()
+        for piece in (piece for clips in sets for piece in clips.pieces):
+            whole.update(ascii((piece.name, piece.frames, piece.truth)).encode())
+        return whole.hexdigest()[:16]
 
     @property
     def scored(self) -> dict[str, ClipSet]:

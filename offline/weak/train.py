@@ -64,7 +64,7 @@ def train(
 ) -> list[Table]:
     """The first members are in `folder`, unless they are shared with the run in `first`."""
     splits = cluster.by_leader(open_splits, recipe.data, lfbe_of, recipe.features, base, cache)
-    run = Run(recipe, splits.classes)
+    run = Run(recipe, splits.classes, splits.digest)
     cluster.by_leader(open_run, folder, run)
     labelled, dev = (Tagged(clips, clips.tags(run.classes)) for clips in (splits.train, splits.dev))
 
