@@ -4,12 +4,14 @@ import threading
 import time
 from contextlib import closing
 
+import msgspec
 import numpy as np
 import pytest
 import soundfile
 
 import harken
 from harken.engines.onnx_runtime import OnnxRuntimeEngine
+from harken.offline.recipes import read_recipe
 from harken.realtime.history import query
 from harken.realtime.history.database import SCENES
 from harken.realtime.history.writer import History
@@ -19,7 +21,7 @@ from harken.realtime.outputs.base import Output
 from harken.realtime.scenes.stream import SceneModel
 from harken.realtime.selection import Selection
 from harken.realtime.sources.base import Chunk, SourceLostError
-from tests.support import RATE, Scripted, Subscription, free_endpoint, json_lines, run, until
+from tests.support import RATE, ROOT, Scripted, Subscription, free_endpoint, json_lines, run, until
 
 
 def key(scene):
@@ -155,3 +157,17 @@ def test_scenes_begin_anew_at_the_right_position_after_a_break(model, evening):
 
     listen_to(script, model, SceneModel(), output)
     assert list(map(key, output.all("scene"))) == [(0, "quiet", 5, 15), (1, "quiet", 5, 17)]
+
+
+def test_the_shipped_model_knows_ambiences_of_dev_clips(data):
+    from benchmarks.scene_accuracy import answers, share
+
+    found = answers(40)
+    assert share(found) >= 0.8
+    assert found["none"]["unknown"] > 20
+
+
+def test_the_shipped_model_is_its_recipes():
+    recipe, info = read_recipe(ROOT / "recipes" / "ambiences.toml"), SceneModel().info
+    assert msgspec.convert(info.provenance["network"], type(recipe.network)) == recipe.network
+    assert (info.features, info.scenes.threshold) == (recipe.features, recipe.threshold)

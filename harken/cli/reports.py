@@ -4,6 +4,8 @@ import csv
 import sys
 from typing import NamedTuple
 
+from msgspec.structs import replace
+
 from harken.engines.errors import HarkenError
 from harken.realtime.files import Result
 from harken.realtime.messages import Offset, Onset, Scene, Status, encode
@@ -40,7 +42,7 @@ class Tables:
     def __init__(self, form: str) -> None:
         self._form, self._source = form, ""
         self._events: list[_Stretch] = []
-        self._scenes: dict[str, Scene] = {}  # the last message of each
+        self._scenes: dict[str, Scene] = {}  # the last message of each, with its peak score
         if form == "tsv":
             print("filename\tonset\toffset\tevent_label")
 
@@ -52,7 +54,8 @@ class Tables:
                 _Stretch(result.onset_s, result.offset_s, result.label, result.score)
             )
         elif isinstance(result, Scene):
-            self._scenes[result.id] = result
+            peak = max(result.score, self._scenes.get(result.id, result).score)
+            self._scenes[result.id] = replace(result, score=peak)
         elif isinstance(result, Status):
             self._print(result.position_s)
         elif isinstance(result, HarkenError) and (self._events or self._scenes):

@@ -1,6 +1,5 @@
 """The commands that need the `train` extra."""
 
-import logging
 from argparse import Namespace
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -11,8 +10,6 @@ from harken.engines.errors import HarkenError
 
 if TYPE_CHECKING:
     from harken.offline.recipes import AnyRecipe
-
-log = logging.getLogger("harken")
 
 PAPER_SEEDS = 10
 
@@ -100,7 +97,6 @@ def export(options: Namespace) -> None:
     from harken.offline.model_writer import check_destination
 
     check_destination(options.out, options.force)
-    log.info("exporting; a large ensemble takes minutes")
     recipes.export(options.folder, options.out)
     print(f"Wrote {options.out}")
 
@@ -121,7 +117,6 @@ def compare(options: Namespace) -> None:
         elif recipe.kind == "scenes":
             seeds = options.seeds or PAPER_SEEDS
             tables = scenes.compare(recipe, base, folder, cache, options.blocks or (), seeds)
-            log.info("the plots are in %s", folder)
         else:
             raise HarkenError("a streaming recipe has no variants to compare")
         if cluster.rank() == 0:

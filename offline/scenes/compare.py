@@ -1,5 +1,6 @@
 """Several residual blocks over several seeds: accuracy, confusions and McNemar's test."""
 
+import logging
 from collections.abc import Sequence
 from pathlib import Path
 from statistics import fmean, stdev
@@ -16,6 +17,8 @@ from harken.offline.scenes.train import open_scenes, train_on
 from harken.offline.training import cluster
 from harken.offline.training.runs import Run, Table, open_run
 from harken.offline.training.splits import Splits
+
+log = logging.getLogger("harken")
 
 
 def compare(
@@ -66,6 +69,7 @@ def _report(results: dict[str, list[Results]], classes: list[str], folder: Path)
     plots.accuracy(accuracies, folder / "accuracy.png")
     plots.confusions(shares, classes, folder / "confusions.png")
     plots.mcnemar(grid, list(answers), folder / "mcnemar.png")
+    log.info("the plots are in %s", folder)
     return [*confusions, test, accuracy]
 
 

@@ -1,5 +1,6 @@
 """An ensemble as one graph, which recomputes its window and emits each column once."""
 
+import logging
 import math
 from pathlib import Path
 
@@ -17,6 +18,8 @@ from harken.offline.training.runs import read_run
 from harken.offline.weak.recipe import WeakRecipe
 from harken.offline.weak.results import read_results
 from harken.offline.weak.train import ensemble
+
+log = logging.getLogger("harken")
 
 
 class Windowed(nn.Module):
@@ -77,4 +80,6 @@ def export(folder: Path, out: Path) -> None:
             "seed": recipe.seed,
         },
     )
+    if len(results.members) > 1:
+        log.info("exporting %d networks; this can take minutes", len(results.members))
     write_model(to_onnx(network, info), info, out)
