@@ -14,46 +14,14 @@ from harken.engines.errors import HarkenError
 from harken.engines.protocol import Floats
 from harken.realtime.conversion import MAX_CHANNELS, Converter
 
-SUFFIXES = frozenset(
-    [
-        ".3gp",
-        ".aac",
-        ".ac3",
-        ".aif",
-        ".aifc",
-        ".aiff",
-        ".amr",
-        ".ape",
-        ".au",
-        ".avi",
-        ".caf",
-        ".flac",
-        ".m4a",
-        ".m4b",
-        ".m4v",
-        ".mka",
-        ".mkv",
-        ".mov",
-        ".mp2",
-        ".mp3",
-        ".mp4",
-        ".mpeg",
-        ".mpg",
-        ".oga",
-        ".ogg",
-        ".ogv",
-        ".opus",
-        ".rf64",
-        ".w64",
-        ".wav",
-        ".wave",
-        ".webm",
-        ".wma",
-        ".wmv",
-        ".wv",
-    ]
-)
+_EXTENSIONS = """
+    3gp aac ac3 aif aifc aiff amr ape au avi caf flac m4a m4b m4v mka mkv mov mp2 mp3 mp4 mpeg
+    mpg oga ogg ogv opus rf64 w64 wav wave webm wma wmv wv
+"""
+SUFFIXES = frozenset(f".{extension}" for extension in _EXTENSIONS.split())
 BLOCK_S = 5.12
+# In 8 bits a quiet room crackles, which sounds like frying. This much hiss covers that.
+EIGHT_BIT_HISS = 0.3 / 128
 MAX_OGG_PAGE_BYTES = 65307
 # What programs that write WAV to a pipe put in place of a length.
 UNKNOWN_WAV_BYTES = 0x7FFF0000
@@ -88,9 +56,12 @@ def decode(container: Any, block_s: float | None) -> Iterator[Block]:
         raise HarkenError(f"expected at most {MAX_CHANNELS} channels, not {stream.channels}")
     size = round(block_s * min(stream.rate, 48000)) if block_s else None
     packer = av.AudioResampler("flt", frame_size=size)
+    hiss = np.random.default_rng(0) if stream.format and stream.format.bits == 8 else None
     for frame in chain(container.decode(stream), [None]):
         for packed in packer.resample(frame):
             samples = np.asarray(packed.to_ndarray(), np.float32)
+            if hiss:
+                samples = samples + hiss.standard_normal(samples.shape, np.float32) * EIGHT_BIT_HISS
             yield Block(samples.reshape(packed.samples, -1), packed.rate)
 
 
