@@ -42,6 +42,16 @@ def run(*arguments, **options):
     return subprocess.run(command, capture_output=True, text=True, timeout=150, **options)
 
 
+def torchrun(*arguments, cwd):
+    """Train in two processes that meet on loopback."""
+    command = [sys.executable, "-m", "torch.distributed.run", "--nproc-per-node", 2]
+    command += ["--master-addr", "127.0.0.1", "--master-port", free_port(), "-m", "--", "harken"]
+    env = os.environ | {"GLOO_SOCKET_IFNAME": "lo"} if sys.platform == "linux" else None
+    whole = list(map(str, [*command, *arguments]))
+    result = subprocess.run(whole, cwd=cwd, env=env, capture_output=True, text=True)
+    assert result.returncode == 0 and result.stdout.count("Trained.") == 1, result.stderr
+
+
 def assert_one_line(result, *words):
     assert result.returncode in (1, 2), result
     assert len(result.stderr.splitlines()) == 1, result.stderr

@@ -1,11 +1,9 @@
 """From clip labels to a detector that listens: the paper's recipes, and a user's folder."""
 
 import json
-import os
 import shutil
 import signal
 import subprocess
-import sys
 
 import numpy as np
 import pytest
@@ -24,7 +22,7 @@ from harken.offline.weak.recipe import WeakRecipe
 from harken.offline.weak.results import read_results
 from harken.offline.weak.train import ensemble
 from harken.realtime.features import lfbe
-from tests.support import HARKEN, RATE, assert_one_line, essence, free_port, run, until
+from tests.support import HARKEN, RATE, assert_one_line, essence, run, torchrun, until
 from tests.tones import PITCHES, clip, smaller, write_clips, write_table
 
 STRONG = ["filename", "onset", "offset", "event_label"]
@@ -140,17 +138,8 @@ STILL = "epochs = 2\nlearning_rate = 1e-12\n"
 
 
 def test_two_processes_get_the_gradients_of_one(tones, tmp_path):
-    torchrun = [sys.executable, "-m", "torch.distributed.run", "--nproc-per-node", "2"]
-    torchrun += ["--master-addr", "127.0.0.1", "--master-port", str(free_port()), "-m", "--"]
     recipe = tiny(tones, "shared", training=f"{STILL}accumulation = 2")
-    result = subprocess.run(
-        [*torchrun, "harken", "train", recipe, "--run", "two"],
-        cwd=tmp_path,
-        env=os.environ | {"GLOO_SOCKET_IFNAME": "lo"} if sys.platform == "linux" else None,
-        capture_output=True,
-        text=True,
-    )
-    assert result.returncode == 0 and result.stdout.count("Trained.") == 1, result.stderr
+    torchrun("train", recipe, "--run", "two", cwd=tmp_path)
     alone = tiny(tones, "alone", training=f"{STILL}accumulation = 4")
     recipes.train(recipes.read_recipe(alone), tones, tmp_path / "one", tones / "cache")
     one, two = (load_checkpoint(tmp_path / n / "member-0")["Adam"]["state"] for n in ("one", "two"))

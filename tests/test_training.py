@@ -18,7 +18,7 @@ from harken.offline.streaming.recipe import Recipe
 from harken.offline.streaming.task import FrameTask
 from harken.offline.training.trainer import load_checkpoint
 from harken.realtime.audio_file import read_audio
-from tests.support import RATE, ROOT, assert_one_line, run
+from tests.support import RATE, ROOT, assert_one_line, run, torchrun
 
 RECIPE = """
 labels = ["high", "low"]
@@ -124,6 +124,12 @@ def test_an_interrupted_run_resumes_to_the_same_weights(folder, tmp_path, monkey
     assert len(calls) == 8 + 7
     whole, resumed = (load_checkpoint(tmp_path / name)["average"] for name in ("whole", "broken"))
     assert all(torch.equal(whole[name], resumed[name]) for name in whole)
+
+
+def test_two_processes_train_one_network(folder, tmp_path):
+    (folder / "shared.toml").write_text(RECIPE + "steps = 6\naccumulation = 2")
+    torchrun("train", folder / "shared.toml", cwd=tmp_path)
+    assert load_checkpoint(tmp_path / "runs" / "shared")["step"] == 6
 
 
 def test_mistakes_in_a_recipe_are_named(folder, trained):
