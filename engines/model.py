@@ -1,6 +1,7 @@
 """Reading a model file: one ONNX graph whose metadata says how to use it."""
 
 import zlib
+from functools import lru_cache
 from os import PathLike
 from pathlib import Path
 
@@ -96,6 +97,21 @@ class Model:
             return msgspec.json.decode(self.metadata[INFO_KEY], type=ModelInfo)
         except msgspec.DecodeError as error:
             raise HarkenError(f"{self.path}: damaged metadata: {error}") from error
+
+
+def shared_model(path: ModelPath, threads: int) -> Model:
+    """The last model stays loaded while its file is unchanged: loading outlasts a short clip."""
+    file = DEFAULT_MODEL if path is None else Path(path)
+    try:
+        stat = file.stat()
+    except OSError:
+        return Model(file, threads)  # which names the cause
+    return _last_model(file, threads, (stat.st_ino, stat.st_mtime_ns, stat.st_size))
+
+
+@lru_cache(1)
+def _last_model(file: Path, threads: int, _stamp: tuple[int, ...]) -> Model:
+    return Model(file, threads)
 
 
 def session_options(threads: int) -> onnxruntime.SessionOptions:

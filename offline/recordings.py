@@ -1,5 +1,6 @@
 """Labelled recordings, run through a model once and then decoded at any settings."""
 
+import math
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
@@ -12,7 +13,9 @@ from harken.engines.onnx_runtime import OnnxRuntimeEngine
 from harken.engines.protocol import Floats
 from harken.engines.settings import ModelInfo
 from harken.offline.data.data_sets import WHOLE_FILE, Truth, read_data_set
+from harken.realtime.edges import CONTEXT_FRAMES
 from harken.realtime.messages import Offset
+from harken.realtime.recent import Recent
 from harken.realtime.selection import Selection
 from harken.realtime.stream import Stream
 from harken.realtime.text import label_key, slug
@@ -22,7 +25,7 @@ class Heard(NamedTuple):
     """What a model made of `samples` samples of audio, and of the silence that flushed it."""
 
     samples: int
-    lfbe: Floats
+    lfbe: Recent  # all of it
     cam: Floats
 
 
@@ -48,14 +51,18 @@ def hear(model: Model, audio: Iterable[Floats]) -> Heard:
         for block in stream.cut(samples):
             stream.advance(block, tap)
     stream.finish(tap)
-    return Heard(stream.position, np.concatenate(tap.lfbe), np.concatenate(tap.cam))
+    features = model.info.features
+    lfbe = Recent(CONTEXT_FRAMES, features.bands, math.log(features.floor))
+    lfbe.append(np.concatenate(tap.lfbe))
+    return Heard(stream.position, lfbe, np.concatenate(tap.cam))
 
 
 def replay(heard: Heard, info: ModelInfo, selection: Selection) -> list[Offset]:
     """The events that the live decoder gives with the settings in `info`."""
     stream = Stream("", info, selection)
     stream.position = heard.samples
-    events = stream.decode_last(heard.cam, heard.lfbe)
+    stream.decoder.recall(heard.lfbe)
+    events = stream.decode_last(heard.cam, heard.lfbe.between(0, 0))
     return [event for event in events if isinstance(event, Offset)]
 
 

@@ -14,6 +14,7 @@ MIN_RATE, MAX_RATE = 4000, 384_000
 MAX_CHANNELS = 64
 # Far above any real recording, and far below where energies would overflow float32.
 MAX_AMPLITUDE = 1e4
+_MAX_ENERGY = MAX_AMPLITUDE**2
 BLAS_ELEMENTS = 1 << 17
 PIECE_SAMPLES = 1 << 18
 PHASE_LAG = 7  # samples
@@ -43,7 +44,7 @@ class Converter:
         """(n,) or (n, channels), float in [-1, 1] or int16, to (m,) float32."""
         audio: Floats = samples if samples.dtype is _FLOAT32 else to_float(samples)  # type: ignore[assignment]
         # One dot product finds NaN, infinity and absurd values alike.
-        if not np.vdot(audio, audio) < MAX_AMPLITUDE**2:
+        if not float(np.vdot(audio, audio)) < _MAX_ENERGY:
             audio = np.where(np.abs(audio) < MAX_AMPLITUDE, audio, np.float32(0))
             if np.median(np.abs(audio)) > 2:
                 raise HarkenError("expected float samples in [-1, 1]; these are far larger")

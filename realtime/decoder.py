@@ -81,6 +81,10 @@ class Decoder:
         self._ended_frame = [0] * len(info.classes)
         self.columns = 0
 
+    def recall(self, lfbe: Recent) -> None:
+        """Take a whole recording's frames from `lfbe`, uncopied, and no longer from `push`."""
+        self._lfbe = lfbe
+
     def adjust(self, sensitivities: Sequence[float | None]) -> None:
         """Lower each class's utterance threshold by so many logits; None switches it off."""
         self.utterance_logits, frame_logits = [], []

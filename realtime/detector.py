@@ -4,7 +4,7 @@ from collections.abc import Collection
 
 import numpy as np
 
-from harken.engines.model import Model, ModelPath
+from harken.engines.model import ModelPath, shared_model
 from harken.engines.selection import open_engine
 from harken.realtime.conversion import Converter, Samples, in_pieces
 from harken.realtime.messages import Event
@@ -31,7 +31,7 @@ class Detector:
         sensitivity: Sensitivity = 0.0,
         source: str = "stream",
     ) -> None:
-        loaded = Model(model, threads).of_kind()
+        loaded = shared_model(model, threads).of_kind()
         self.info = loaded.info
         self._selection = Selection(self.info.labels, only, sensitivity)
         self._engine = open_engine(loaded, engine)

@@ -17,7 +17,7 @@ import soxr
 
 import harken
 from harken.cli import progress
-from harken.engines.model import DEFAULT_MODEL
+from harken.engines.model import DEFAULT_MODEL, Model
 from harken.offline.probe import Probe, maps_name
 from harken.offline.recordings import hear
 from harken.realtime.files import open_scanners, scan_files
@@ -25,6 +25,7 @@ from tests.support import (
     DEMO,
     DEMO_LABELS,
     RATE,
+    ROOT,
     assert_one_line,
     essence,
     json_lines,
@@ -131,7 +132,11 @@ def test_plot_draws_the_cam_that_the_decoder_saw(tmp_path, model, demo):
     assert result.returncode == 0 and "baby_cry" in result.stdout
     assert all(text in (tmp_path / "a.svg").read_text() for text in (*DEMO_LABELS, "$a^$.ogg"))
     heard = hear(model, [np.tile(demo, 3)])
-    np.testing.assert_allclose(Probe(model, maps_name)(heard.lfbe).mean(2).T, heard.cam, atol=1e-3)
+    np.testing.assert_allclose(
+        Probe(model, maps_name)(heard.lfbe.between(0, 8 * len(heard.cam))).mean(2).T,
+        heard.cam,
+        atol=1e-3,
+    )
     assert_one_line(run("detect", DEMO, "--plot", tmp_path / "a.wav"), ".png")
     assert_one_line(run("detect", DEMO, tmp_path, "--plot", tmp_path / "a.png"), "one file")
 
@@ -245,6 +250,12 @@ def flipped_model():
 def test_a_damaged_model_is_one_line(tmp_path, content, words):
     (tmp_path / "bad.onnx").write_bytes(content())
     assert_one_line(run("detect", DEMO, "--model", tmp_path / "bad.onnx"), "bad.onnx", words)
+
+
+def test_a_model_file_that_is_replaced_is_loaded_again(tmp_path):
+    for file in (DEFAULT_MODEL, DEFAULT_MODEL, ROOT / "tests" / "stored" / "model-1.onnx"):
+        shutil.copyfile(file, tmp_path / "a.onnx")
+        assert harken.Detector(tmp_path / "a.onnx").labels == Model(file).info.labels
 
 
 def test_mistaken_options_are_one_line():

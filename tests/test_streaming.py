@@ -68,7 +68,7 @@ def test_any_cut_gives_the_whole_files_features_and_pytorchs_cam(exported, demo,
     audio = demo[: 50 * 2560]
     heard = hear(model, cut(audio, lengths))
     whole = lfbe(audio, model.info.features)
-    np.testing.assert_allclose(heard.lfbe[:800], whole, atol=1e-4)
+    np.testing.assert_allclose(heard.lfbe.between(0, 800), whole, atol=1e-4)
     with torch.no_grad():
         cam = network(torch.from_numpy(whole)[None])[0][0]
     expected = torch.cat([cam.mean(dim=2), cam.amax(dim=2)]).T.numpy()
