@@ -4,6 +4,7 @@ import json
 import shutil
 import signal
 import subprocess
+from importlib.util import find_spec
 
 import numpy as np
 import pytest
@@ -22,7 +23,7 @@ from harken.offline.weak.recipe import WeakRecipe
 from harken.offline.weak.results import read_results
 from harken.offline.weak.train import ensemble
 from harken.realtime.features import lfbe
-from tests.support import HARKEN, RATE, assert_one_line, essence, run, torchrun, until
+from tests.support import HARKEN, RATE, assert_one_line, essence, need, run, torchrun, until
 from tests.tones import PITCHES, clip, smaller, write_clips, write_table
 
 STRONG = ["filename", "onset", "offset", "event_label"]
@@ -124,7 +125,7 @@ def test_the_other_commands_take_a_windowed_model(pair, tones, tmp_path):
 
 @pytest.mark.parametrize("half", [False, True])
 def test_tensorrt_builds_a_windowed_model(pair, half):
-    pytest.importorskip("tensorrt_rtx")
+    need(find_spec("tensorrt_rtx"), "tensorrt-rtx is not installed")
     assert len(build_plan(load_tensorrt(), Model(pair), half, 4)) > 1000
 
 
@@ -151,7 +152,9 @@ def test_two_processes_get_the_gradients_of_one(tones, tmp_path):
 
 def test_a_killed_run_resumes_to_the_same_result(tones, tmp_path):
     recipe = tiny(tones, "killed", training="epochs = 40\nhalve_after = 2")
-    recipe.write_text(recipe.read_text().replace("clips = 0", "clips = 9").replace("false", "true"))
+    recipe.write_text(
+        recipe.read_text().replace("clips = 0", "clips = 9").replace("16 = false", "16 = true")
+    )
     arguments = ["train", str(recipe), "--threads", "1", "--run"]
     with subprocess.Popen([*HARKEN, *arguments, "broken"], cwd=tmp_path) as process:
         until((tmp_path / "broken" / "member-0" / "checkpoint.pt").exists, 60)

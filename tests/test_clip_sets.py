@@ -72,6 +72,13 @@ def test_long_recordings_with_audacity_labels_are_cut_into_clips(tmp_path):
     np.testing.assert_allclose(found.train.levels(2), whole[2000:], atol=0.01)
 
 
+def test_audacity_labels_count_before_a_folders_name(tmp_path):
+    for folder in ("monday", "dog", "None"):
+        write_clips(tmp_path / folder, ["a.wav"], PITCHES)
+    write_table(tmp_path / "monday" / "a.txt", [(0, 1, "cat")])
+    assert sorted(row.labels for row in read_data_set(tmp_path)[0]) == [(), ("cat",), ("dog",)]
+
+
 def test_missing_and_damaged_clips_are_counted_and_listed(tmp_path, caplog, monkeypatch):
     monkeypatch.setattr("harken.offline.data.clip_sets.log.propagate", True)
     events = write_clips(tmp_path, [f"{i}.wav" for i in range(8)], PITCHES)

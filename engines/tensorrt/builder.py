@@ -8,7 +8,8 @@ from harken.engines.errors import HarkenError
 from harken.engines.model import LFBE, Model
 from harken.engines.tensorrt.library import TensorRt, require
 
-WORKSPACE_BYTES = 1 << 30
+# Limits, not allocations. A step of a model with a window has far larger activations.
+WORKSPACE_BYTES, WINDOWED_WORKSPACE_BYTES = 1 << 30, 1 << 34
 
 
 def plan_source(model: Model, half: bool) -> bytes:
@@ -54,7 +55,8 @@ def build_plan(tensorrt: TensorRt, model: Model, half: bool, max_batch: int) -> 
     for name, shape in model.state_shapes.items():
         profile.set_shape(name, (1, *shape), (1, *shape), (max_batch, *shape))
     config = require(builder.create_builder_config(), "create_builder_config")
-    config.set_memory_pool_limit(api.MemoryPoolType.WORKSPACE, WORKSPACE_BYTES)
+    workspace = WINDOWED_WORKSPACE_BYTES if info.window_frames else WORKSPACE_BYTES
+    config.set_memory_pool_limit(api.MemoryPoolType.WORKSPACE, workspace)
     require(config.add_optimization_profile(profile) >= 0, "add_optimization_profile")
     return bytes(
         require(builder.build_serialized_network(network, config), "build_serialized_network")

@@ -31,7 +31,7 @@ class TensorRt:
 
 @cache
 def load_tensorrt() -> TensorRt:
-    reason = "it is not installed; in harken's folder run: pip install '.[tensorrt]'"
+    reason = "it is not installed; it needs the extra [tensorrt] (see docs/engines.md)"
     for name in MODULES:
         try:
             return TensorRt(import_module(name))

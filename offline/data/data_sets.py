@@ -55,13 +55,13 @@ def read_data_set(
 
 
 def _rows_of(file: Path, name: str) -> list[Row]:
+    if (labels := file.with_suffix(".txt")).is_file():
+        rows = [row._replace(file=name, group=name) for row in read_table(labels)]
+        return rows or [Row(name, (), None, name, 0)]
     folder, in_folder, _ = name.partition("/")
-    if in_folder:
-        return [Row(name, () if label_key(folder) == NEGATIVES else (folder,), None, name, 0)]
-    if not (labels := file.with_suffix(".txt")).is_file():
+    if not in_folder:
         raise HarkenError(
             f"{file}: expected it in a folder named after its label, or in `{NEGATIVES}`, "
             f"or Audacity's labels in {labels.name}"
         )
-    rows = [row._replace(file=name, group=name) for row in read_table(labels)]
-    return rows or [Row(name, (), None, name, 0)]
+    return [Row(name, () if label_key(folder) == NEGATIVES else (folder,), None, name, 0)]

@@ -10,6 +10,7 @@ import numpy as np
 import torch
 from numpy.random import Generator
 from torch import Tensor, nn
+from tqdm import tqdm
 
 from harken.engines.protocol import Floats
 from harken.offline.data.clip_sets import ClipSet
@@ -87,7 +88,8 @@ def train_on_clips(
 def batches(network: ClipNetwork, clips: ClipSet) -> Iterator[Tensor]:
     frames = network.input_frames(max(piece.frames for piece in clips.pieces))
     numbers = range(len(clips.pieces))
-    for first in numbers[::INFERENCE_BATCH]:
+    firsts = numbers[::INFERENCE_BATCH]
+    for first in tqdm(firsts, "scoring", unit="batch", delay=3, leave=False, disable=None):
         levels = [clips.levels(i) for i in numbers[first : first + INFERENCE_BATCH]]
         yield _tensor(padded(levels, frames, network.padding))
 

@@ -7,6 +7,10 @@ from datetime import timedelta
 from typing import Any, TypeVar
 
 import torch
+
+# Optimisers import this when first used, and it then holds the process group for ever. The
+# group's threads would outlive Python, and abort a finished run.
+import torch.distributed.nn
 from torch import distributed
 
 # The others wait while the leader caches features, which can take hours.

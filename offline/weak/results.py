@@ -4,6 +4,7 @@ from pathlib import Path
 from typing import Any
 
 import msgspec
+from tqdm import tqdm
 
 from harken.engines.errors import HarkenError
 from harken.engines.settings import ClassSettings
@@ -36,7 +37,8 @@ def assess(
 ) -> tuple[list[ClassSettings], dict[str, dict[str, Any]]]:
     """Tune on `dev`, and score every split. Tagging has thresholds of its own."""
     dev = scores["dev"]
-    classes = [tune_class(dev, row, label, figure) for row, label in enumerate(labels)]
+    waiting = tqdm(labels, "tuning", unit="class", delay=1, leave=False, disable=None)
+    classes = [tune_class(dev, row, label, figure) for row, label in enumerate(waiting)]
     tag_logits = [tag_logit(dev, row, label) for row, label in enumerate(labels)]
     figures = {}
     for split, own in scores.items():
