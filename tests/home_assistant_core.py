@@ -11,7 +11,9 @@ from pathlib import Path
 
 from homeassistant import bootstrap, config_entries, core, loader
 from homeassistant.setup import async_setup_component
+from homeassistant.util.yaml import load_yaml
 
+AUTOMATIONS = Path(__file__).parents[1] / "examples" / "automation.yaml"
 SWITCH = "switch.harken_hall_detect_cough"
 
 
@@ -34,6 +36,7 @@ async def main(folder, port):
                 await hass.services.async_call("switch", "turn_off", {"entity_id": SWITCH})
 
     hass.bus.async_listen("state_changed", show)
+    await async_setup_component(hass, "automation", {"automation": load_yaml(AUTOMATIONS)})
     await hass.async_start()
     flow = await hass.config_entries.flow.async_init("mqtt", context={"source": "user"})
     other = {"set_client_cert": False, "set_ca_cert": "off"}

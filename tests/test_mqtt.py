@@ -195,6 +195,10 @@ def test_real_home_assistant(broker, listen, music, tmp_path, model):
         until(lambda: states("event.harken_hall_sound")[-1].get("event_type") == "music")
         until(lambda: any(s["state"].startswith("-") for s in states("sensor.harken_hall_level")))
         until(lambda: any(s["state"] == "music" for s in states("sensor.harken_hall_scene")))
+        for name in ("water_left_running", "ignore_speech_by_day"):
+            assert (
+                states(f"automation.{name}")[-1]["state"] == "on"
+            )  # an invalid one is unavailable
         assert all(states(f"binary_sensor.harken_hall_{label}") for label in model.info.labels)
         assert states("number.harken_hall_sensitivity")[-1]["state"] == "0"
         listener.kill()
