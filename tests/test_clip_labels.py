@@ -140,14 +140,14 @@ STILL = "epochs = 2\nlearning_rate = 1e-12\n"
 
 def test_two_processes_get_the_gradients_of_one(tones, tmp_path):
     recipe = tiny(tones, "shared", training=f"{STILL}accumulation = 2")
-    torchrun("train", recipe, "--run", "two", cwd=tmp_path)
+    torchrun("train", recipe, "--run", "two", "--threads", 1, cwd=tmp_path)
     alone = tiny(tones, "alone", training=f"{STILL}accumulation = 4")
-    recipes.train(recipes.read_recipe(alone), tones, tmp_path / "one", tones / "cache")
+    assert run("train", alone, "--run", "one", "--threads", 1, cwd=tmp_path).returncode == 0
     one, two = (load_checkpoint(tmp_path / n / "member-0")["Adam"]["state"] for n in ("one", "two"))
     assert len(one) > 50
     for number, state in one.items():
         gradient = state["exp_avg"]
-        assert (gradient - two[number]["exp_avg"]).norm() < 0.02 * gradient.norm()
+        assert (gradient - two[number]["exp_avg"]).norm() < 1e-4 * gradient.norm()
 
 
 def test_a_killed_run_resumes_to_the_same_result(tones, tmp_path):
