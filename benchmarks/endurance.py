@@ -13,7 +13,7 @@ import soundfile
 
 import harken
 from benchmarks.material import homebench_seconds
-from benchmarks.meters import cost, load
+from benchmarks.meters import cost, load, push_times
 from harken.realtime.history.database import connect
 from tests.servers import Mosquitto
 from tests.support import HARKEN, RATE, free_endpoint, pcm, run
@@ -79,13 +79,7 @@ def history(folder: Path) -> str:
 
 
 def push_sizes(_: Path) -> str:
-    hour, results = homebench_seconds(3600), []
-    for name, size in (("1 ms", RATE // 1000), ("1 s", RATE), ("1 hour", len(hour))):
-        detector, began = harken.Detector(), time.perf_counter()
-        for samples in hour.reshape(-1, size):
-            detector.push(samples)
-        results.append(f"{time.perf_counter() - began:.1f} s in pushes of {name}")
-    return f"an hour takes {', '.join(results)}"
+    return f"an hour takes {push_times(harken.Detector, homebench_seconds(3600))}"
 
 
 def long_files(folder: Path) -> str:

@@ -1,10 +1,15 @@
-"""Measuring other processes."""
+"""Measurements that several cases take."""
 
 import subprocess
 import time
+from collections.abc import Callable
 from contextlib import suppress
+from typing import Any
 
 import psutil
+
+from harken.engines.protocol import Floats
+from tests.support import RATE
 
 
 def load(pid: int, seconds: float) -> tuple[float, float]:
@@ -27,3 +32,14 @@ def cost(*command: object) -> str:
             time.sleep(0.02)
     assert process.returncode == 0, command
     return f"{time.perf_counter() - began:.1f} s, {peak / 1e6:.0f} MB"
+
+
+def push_times(make: Callable[[], Any], audio: Floats) -> str:
+    """How long a new detector or classifier takes over `audio`, for each size of push."""
+    results = []
+    for name, size in (("1 ms", RATE // 1000), ("1 s", RATE), ("all of it", len(audio))):
+        taker, began = make(), time.perf_counter()
+        for samples in audio.reshape(-1, size):
+            taker.push(samples)
+        results.append(f"{time.perf_counter() - began:.1f} s in pushes of {name}")
+    return ", ".join(results)

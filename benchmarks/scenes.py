@@ -9,6 +9,7 @@ import soxr
 
 import harken
 from benchmarks.material import homebench_seconds
+from benchmarks.meters import push_times
 from benchmarks.speed import listener_load
 from harken.offline.scenes.recipe import PAPER_FEATURES
 from harken.realtime.scenes.hpd import Hpd
@@ -42,13 +43,7 @@ def live_scenes(folder: Path) -> str:
 
 
 def scene_pushes(_: Path) -> str:
-    audio, results = homebench_seconds(600), []
-    for name, size in (("1 ms", RATE // 1000), ("1 s", RATE), ("10 minutes", len(audio))):
-        classifier, began = harken.SceneClassifier(), time.perf_counter()
-        for samples in audio.reshape(-1, size):
-            classifier.push(samples)
-        results.append(f"{time.perf_counter() - began:.1f} s in pushes of {name}")
-    return f"ten minutes take {', '.join(results)}"
+    return f"ten minutes take {push_times(harken.SceneClassifier, homebench_seconds(600))}"
 
 
 CASES = hpd, live_scenes, scene_pushes

@@ -50,12 +50,12 @@ def detect(options: Namespace) -> int:
     settings = given(options, *MODEL_OPTIONS)
     scanners, picture, drawn = open_scanners(**settings), None, []
     if options.plot and files:
-        from harken.engines.model import Model
+        from harken.engines.model import shared_model
         from harken.offline.picture import Picture
 
         if len(files) > 1:
             raise HarkenError("--plot draws one recording; give one file")
-        picture = Picture(Model(options.model), files[0], options.plot)
+        picture = Picture(shared_model(options.model, options.threads or 1), files[0], options.plot)
     usable = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
     cores = (options.threads or usable or 1) if scanners.detector.engine == "onnxruntime" else 1
     settings["threads"] = 1

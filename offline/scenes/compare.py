@@ -12,10 +12,10 @@ from harken.engines.errors import HarkenError
 from harken.offline.networks.squeeze_excitation import BLOCKS
 from harken.offline.scenes import plots
 from harken.offline.scenes.recipe import SceneRecipe
-from harken.offline.scenes.results import RESULTS_FILE, Answers, Results, mcnemar, read_results
+from harken.offline.scenes.results import Answers, Results, mcnemar, read_results
 from harken.offline.scenes.train import open_scenes, train_on
 from harken.offline.training import cluster
-from harken.offline.training.runs import Run, Table, open_run
+from harken.offline.training.runs import RESULTS_FILE, Run, Table, open_run
 from harken.offline.training.splits import Splits
 
 log = logging.getLogger("harken")

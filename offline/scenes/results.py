@@ -7,9 +7,7 @@ import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
-from harken.engines.errors import HarkenError
-
-RESULTS_FILE = "results.json"
+from harken.offline.training.runs import load_results
 
 
 class Answers(msgspec.Struct):
@@ -39,9 +37,7 @@ class Results(msgspec.Struct):
 
 
 def read_results(folder: Path) -> Results:
-    if not (folder / RESULTS_FILE).exists():
-        raise HarkenError(f"{folder} is not finished; run `harken train` again")
-    return msgspec.json.decode((folder / RESULTS_FILE).read_bytes(), type=Results)
+    return load_results(folder, Results)
 
 
 def mcnemar(first: NDArray[np.bool_], second: NDArray[np.bool_]) -> float:

@@ -3,22 +3,20 @@
 from functools import partial
 from pathlib import Path
 
-import msgspec
 import numpy as np
 import torch
 from torch import Tensor
 from torch.nn.functional import cross_entropy
 
-from harken.engines.disk import write_atomically
 from harken.engines.errors import HarkenError
 from harken.engines.protocol import Floats
 from harken.offline.data.examples import Examples, Tagged
 from harken.offline.networks.squeeze_excitation import SceneNetwork
 from harken.offline.scenes.recipe import SceneRecipe
-from harken.offline.scenes.results import RESULTS_FILE, Answers, Results
+from harken.offline.scenes.results import Answers, Results
 from harken.offline.training import cluster
 from harken.offline.training.clip_task import Objective, predict, train_on_clips
-from harken.offline.training.runs import Run, Table, open_run
+from harken.offline.training.runs import Run, Table, open_run, save_results
 from harken.offline.training.splits import Splits, open_splits
 from harken.offline.training.trainer import on_device, with_result
 from harken.realtime.messages import UNKNOWN
@@ -85,5 +83,5 @@ def _finish(run: Run[SceneRecipe], splits: Splits, folder: Path) -> Results:
         )
     stereo = bool(network.standardise.mean[-run.recipe.features.bands :].any())
     results = Results(stereo, answers)
-    write_atomically(folder / RESULTS_FILE, msgspec.json.encode(results))
+    save_results(folder, results)
     return results

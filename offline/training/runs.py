@@ -1,4 +1,4 @@
-"""A run's folder says which recipe it belongs to."""
+"""A run's folder says which recipe it belongs to and, once finished, how it came out."""
 
 from pathlib import Path
 from typing import Any, Generic, TypeVar
@@ -9,11 +9,12 @@ from harken.engines.disk import write_atomically
 from harken.engines.errors import HarkenError
 from harken.offline.training.trainer import CHECKPOINT
 
-RUN_FILE = "run.json"
+RUN_FILE, RESULTS_FILE = "run.json", "results.json"
 
 Table = list[list[str]]  # a header, then rows
 
 _Recipe = TypeVar("_Recipe")
+_Results = TypeVar("_Results")
 
 
 class Run(msgspec.Struct, Generic[_Recipe]):
@@ -42,3 +43,13 @@ def open_run(folder: Path, run: Run[_Recipe]) -> None:
         )
     folder.mkdir(parents=True, exist_ok=True)
     write_atomically(folder / RUN_FILE, msgspec.json.encode(run))
+
+
+def save_results(folder: Path, results: msgspec.Struct) -> None:
+    write_atomically(folder / RESULTS_FILE, msgspec.json.encode(results))
+
+
+def load_results(folder: Path, shape: type[_Results]) -> _Results:
+    if not (folder / RESULTS_FILE).exists():
+        raise HarkenError(f"{folder} is not finished; run `harken train` again")
+    return msgspec.json.decode((folder / RESULTS_FILE).read_bytes(), type=shape)

@@ -6,15 +6,13 @@ from typing import Any
 import msgspec
 from tqdm import tqdm
 
-from harken.engines.errors import HarkenError
 from harken.engines.settings import ClassSettings
 from harken.offline.data.tables import Row
 from harken.offline.evaluation.figures import Figures
 from harken.offline.evaluation.trial import pair
-from harken.offline.training.runs import Table
+from harken.offline.training.runs import Table, load_results
 from harken.offline.weak.decoding import Scores, decode, tag_logit, tune_class
 
-RESULTS_FILE = "results.json"
 RESAMPLES = 1000
 FIGURES = {"tagging_f1": "tagging F1", "segment_f1": "segment F1", "event_f1": "event F1"}
 
@@ -27,9 +25,7 @@ class Results(msgspec.Struct):
 
 
 def read_results(folder: Path) -> Results:
-    if not (folder / RESULTS_FILE).exists():
-        raise HarkenError(f"{folder} is not finished; run `harken train` again")
-    return msgspec.json.decode((folder / RESULTS_FILE).read_bytes(), type=Results)
+    return load_results(folder, Results)
 
 
 def assess(

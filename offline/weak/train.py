@@ -6,13 +6,11 @@ from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
 
-import msgspec
 import numpy as np
 import torch
 from torch import Tensor
 from torch.nn.functional import binary_cross_entropy_with_logits
 
-from harken.engines.disk import write_atomically
 from harken.engines.protocol import Floats
 from harken.engines.settings import FeatureSettings
 from harken.offline.data.clip_sets import ClipSet
@@ -21,12 +19,12 @@ from harken.offline.networks.extractors import EXTRACTORS
 from harken.offline.networks.tagger import Ensemble, Tagger
 from harken.offline.training import cluster
 from harken.offline.training.clip_task import Objective, batches, predict, train_on_clips
-from harken.offline.training.runs import Run, Table, open_run
+from harken.offline.training.runs import Run, Table, open_run, save_results
 from harken.offline.training.splits import Splits, open_splits
 from harken.offline.training.trainer import on_device, with_result
 from harken.offline.weak.decoding import Scores
 from harken.offline.weak.recipe import WeakRecipe
-from harken.offline.weak.results import RESULTS_FILE, Results, assess, tables
+from harken.offline.weak.results import Results, assess, tables
 from harken.realtime.audio_file import read_audio
 from harken.realtime.decoder import logit
 from harken.realtime.features import lfbe
@@ -122,5 +120,5 @@ def _finish(run: Run[WeakRecipe], members: Sequence[Path], splits: Splits, folde
         network.first.input_frames(max(piece.frames for piece in splits.train.pieces)),
         *assess(scores, run.classes, recipe.tuned_for),
     )
-    write_atomically(folder / RESULTS_FILE, msgspec.json.encode(results))
+    save_results(folder, results)
     return results

@@ -33,16 +33,18 @@ class SceneModel:
         self._warned = False
 
     def logits(self, window: Floats, source: str) -> Floats:
-        features = self.info.features
-        heard = window > math.log(features.floor) + 0.01
-        mono = heard.any() and not heard[:, -features.bands :].any()
-        if self.settings.stereo and mono and not self._warned:
+        if self.settings.stereo and not self._warned and self._is_mono(window):
             self._warned = True
             log.warning(
                 "%s is mono, but the scene model was trained on stereo; expect it to do worse",
                 source,
             )
         return self.engine.step(window[None], (0,)).ravel()
+
+    def _is_mono(self, window: Floats) -> bool:
+        features = self.info.features
+        heard = window > math.log(features.floor) + 0.01
+        return bool(heard.any() and not heard[:, -features.bands :].any())
 
 
 class SceneStream:
